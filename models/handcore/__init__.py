@@ -1,0 +1,1 @@
+"""Hand geometry, crops, scores and prediction, on NumPy and OpenCV alone."""

@@ -1,0 +1,101 @@
+"""A pinhole camera with OpenCV's axes and lens model. Pixel centres are integers."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import cv2
+import numpy as np
+
+from handcore.errors import InputError
+
+ASSUMED_FOV_DEG = 60.0
+_UNDISTORT_UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-6)
+# OpenCV 5 folded undistortPointsIter into undistortPoints.
+_undistort: Any = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
+
+
+@dataclass(frozen=True, slots=True)
+class Camera:
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    distortion: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0, 0.0)  # k1, k2, p1, p2, k3
+
+    def __post_init__(self) -> None:
+        if not all(map(math.isfinite, (*self.intrinsics, *self.distortion))) or min(self.fx, self.fy) <= 0:
+            raise InputError(
+                f"intrinsics {self.intrinsics} are not a camera: give fx,fy,cx,cy in pixels, "
+                "all finite, with fx and fy above zero"
+            )
+
+    @classmethod
+    def of(cls, intrinsics: Any) -> "Camera":
+        """From fx, fy, cx, cy, or from a 3x3 matrix (flat or nested)."""
+        if isinstance(intrinsics, Camera):
+            return intrinsics
+        try:
+            values = np.asarray(intrinsics, dtype=float).ravel()
+        except (TypeError, ValueError):
+            values = np.empty(0)
+        if values.size == 9 and not values[[3, 6, 7]].any():
+            values = values[[0, 4, 2, 5]]
+        if values.size != 4:
+            raise InputError(f"intrinsics must be fx,fy,cx,cy or a 3x3 camera matrix, not {intrinsics!r}")
+        return cls(*values.tolist())
+
+    @classmethod
+    def assumed(cls, width: int, height: int) -> "Camera":
+        """A centred camera that sees `ASSUMED_FOV_DEG` across the picture's longer side."""
+        focal = max(width, height) / 2 / math.tan(math.radians(ASSUMED_FOV_DEG / 2))
+        return cls(focal, focal, (width - 1) / 2, (height - 1) / 2)
+
+    @property
+    def intrinsics(self) -> tuple[float, float, float, float]:
+        return (self.fx, self.fy, self.cx, self.cy)
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+
+    def mirrored(self, width: int) -> "Camera":
+        """The camera of the picture flipped left to right."""
+        k1, k2, p1, p2, k3 = self.distortion
+        return replace(self, cx=width - 1 - self.cx, distortion=(k1, k2, p1, -p2, k3))
+
+    def project(self, points: np.ndarray) -> np.ndarray:
+        """Pixels of [..., 3] camera-frame points; NaN for those not in front of the camera."""
+        depth = np.where(points[..., 2] > 0, points[..., 2], np.nan)
+        x, y = points[..., 0] / depth, points[..., 1] / depth
+        if any(self.distortion):
+            k1, k2, p1, p2, k3 = self.distortion
+            r2 = x * x + y * y
+            radial = 1 + r2 * (k1 + r2 * (k2 + r2 * k3))
+            x, y = (
+                x * radial + 2 * p1 * x * y + p2 * (r2 + 2 * x * x),
+                y * radial + p1 * (r2 + 2 * y * y) + 2 * p2 * x * y,
+            )
+        return np.stack([self.fx * x + self.cx, self.fy * y + self.cy], axis=-1)
+
+    def rays(self, points_px: np.ndarray) -> np.ndarray:
+        """The points at depth 1 that project on [N, 2] pixels."""
+        rays = np.ones((len(points_px), 3))
+        rays[:, :2] = (points_px - (self.cx, self.cy)) / (self.fx, self.fy)
+        if any(self.distortion):
+            finite = np.isfinite(rays).all(axis=1)
+            if finite.any():
+                distorted = np.asarray(points_px[finite], dtype=float)[:, None]
+                rays[finite, :2] = _undistort(
+                    distorted, self.matrix, np.array(self.distortion), R=None, P=None, criteria=_UNDISTORT_UNTIL
+                )[:, 0]
+        return rays
+
+
+def solve_translation(points: np.ndarray, rays: np.ndarray) -> np.ndarray:
+    """The least-squares translation that lays [N, 3] `points` on [N, 3] `rays` of depth 1."""
+    system = np.zeros((len(points), 2, 3))
+    system[:, :, :2] = np.eye(2)
+    system[:, :, 2] = -rays[:, :2]
+    target = rays[:, :2] * points[:, 2:] - points[:, :2]
+    return np.linalg.lstsq(system.reshape(-1, 3), target.ravel(), rcond=None)[0]

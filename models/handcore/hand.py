@@ -1,0 +1,33 @@
+"""The result of a prediction."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from handcore.skeleton import JOINTS, Side
+
+
+@dataclass(frozen=True, eq=False)
+class Hand:
+    """One hand, in the source picture's pixels and its camera's axes (x right, y down, z forward)."""
+
+    joints_px: np.ndarray  # [21, 2]
+    joints_mm: np.ndarray  # [21, 3], relative to the wrist
+    wrist_mm: np.ndarray  # [3], in the camera's frame
+    side: Side
+    assumed: dict[str, str] = field(default_factory=dict)  # what stood in for each input not given
+
+    def __post_init__(self) -> None:
+        shapes = (self.joints_px.shape, self.joints_mm.shape, self.wrist_mm.shape)
+        if shapes != ((JOINTS, 2), (JOINTS, 3), (3,)):
+            raise ValueError(f"a hand has shapes (21, 2), (21, 3) and (3,), not {shapes}")
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "joints_px": self.joints_px.round(3).tolist(),
+            "joints_mm": self.joints_mm.round(3).tolist(),
+            "wrist_mm": self.wrist_mm.round(3).tolist(),
+            "side": self.side,
+            "assumed": self.assumed,
+        }

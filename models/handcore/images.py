@@ -1,0 +1,24 @@
+"""Bytes to RGB pixels and back."""
+
+import cv2
+import numpy as np
+
+from handcore.errors import InputError
+
+
+def decode(data: bytes, *, upright: bool = True) -> np.ndarray:
+    """[H, W, 3] uint8 RGB, turned by the EXIF orientation as a viewer would unless `upright` is off."""
+    flags = cv2.IMREAD_COLOR_RGB | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION)
+    image = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if data else None
+    if image is None:
+        raise InputError("not a readable picture: it is empty, cut short or in an unknown format")
+    return image
+
+
+def encode_png(image: np.ndarray) -> bytes:
+    return cv2.imencode(".png", cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1].tobytes()
+
+
+def encode_jpeg(image: np.ndarray, quality: int = 95) -> bytes:
+    bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()

@@ -1,0 +1,1 @@
+"""Seeded pictures of a rigged hand, with exact labels."""

@@ -1,0 +1,56 @@
+"""One labelled hand in one picture: as a reader finds it, and as the store returns it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from handcore.camera import Camera
+from handcore.crop import Crop
+from handcore.images import decode
+from handcore.skeleton import Side, unknown_joints
+
+SPLITS = ("train", "val", "test")
+
+
+@dataclass(slots=True, kw_only=True)
+class Sample:
+    """Labels, in the source picture's pixels and its camera's frame. Unknown joints are NaN."""
+
+    source: str  # the picture's path within the download
+    group: str  # rows that must never straddle two splits share a group
+    split: str = "train"
+    side: Side = "unknown"
+    joints_px: np.ndarray = field(default_factory=lambda: unknown_joints(2))
+    joints_mm: np.ndarray = field(default_factory=lambda: unknown_joints(3))
+    camera: Camera | None = None
+    box_px: np.ndarray | None = None  # tight; ingest takes it from the joints when they span the hand
+    box_from: str = "joints"
+    wrist_from: str = "label"
+    subject: str | None = None
+    track: str | None = None  # one hand, one camera, one recording
+    frame: int = 0
+    frame_step: int = 1  # the difference in `frame` between consecutive pictures
+    fps: float | None = None
+    position: int | None = None  # place in the publisher's list, for submission files
+
+
+@dataclass(slots=True)
+class Row:
+    """A stored sample, with the encoded region of the picture round the hand."""
+
+    id: int
+    sample: Sample
+    box_px: np.ndarray
+    size: tuple[int, int]  # the source picture's width and height
+    region: bytes
+    to_region: np.ndarray  # 2x3, source pixels to region pixels
+
+    @property
+    def camera(self) -> Camera:
+        return self.sample.camera or Camera.assumed(*self.size)
+
+    def image(self) -> np.ndarray:
+        return decode(self.region)
+
+    def pixels(self, crop: Crop) -> np.ndarray:
+        return crop.pixels(self.image(), self.to_region)

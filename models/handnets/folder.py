@@ -1,0 +1,55 @@
+"""The model folder: safetensors weights and one JSON file. Loading needs no network and runs no stored code."""
+
+import json
+from dataclasses import asdict, fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+
+from handcore.errors import InputError
+from handcore.predictor import Predictor
+from handnets.backend import TorchBackend
+from handnets.catalog import MODELS
+from handnets.checkpoint import plain_tensors
+from handnets.contract import PoseModel
+
+FORMAT_VERSION = 1
+CARD = "model.json"
+_POSE_WEIGHTS = "pose.safetensors"
+
+
+def save_model(model: PoseModel, folder: Path, lineage: dict[str, Any]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _POSE_WEIGHTS).write_bytes(safetensors.torch.save(plain_tensors(model.state_dict())))
+    pose = {
+        "settings": asdict(model.settings),  # type: ignore[call-overload]
+        "crop": asdict(model.crop),
+        "clip_length": model.clip_length,
+        "template_mm": model.template_mm.tolist(),
+    }
+    card = {"format_version": FORMAT_VERSION, "parts": {"pose": pose}, "lineage": lineage}
+    (folder / CARD).write_text(json.dumps(card, indent=1), encoding="utf-8")
+
+
+def load_model(folder: Path) -> tuple[PoseModel, dict[str, Any]]:
+    """The pose model, in eval mode on the CPU, and its lineage."""
+    try:
+        card = json.loads((folder / CARD).read_bytes())
+        if card["format_version"] > FORMAT_VERSION:
+            raise ValueError(f"its format {card['format_version']} is newer than this Handspan; upgrade")
+        settings = card["parts"]["pose"]["settings"]
+        model = _from_json(MODELS[settings["kind"]], settings).build(fresh=False)
+        model.load_state_dict(safetensors.torch.load_file(folder / _POSE_WEIGHTS))
+        return model.eval(), card["lineage"]
+    except (OSError, ValueError, KeyError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
+        raise InputError(f"{folder} is not a usable model folder: {error}") from error
+
+
+def predictor_of(model: PoseModel, name: str = "", lineage: dict[str, Any] | None = None) -> Predictor:
+    return Predictor(TorchBackend(model), model.crop, name, lineage or {})
+
+
+def _from_json(kind: Any, values: dict[str, Any]) -> Any:
+    nested = {field.name: field.type for field in fields(kind) if is_dataclass(field.type)}
+    return kind(**{k: _from_json(nested[k], v) if k in nested else v for k, v in values.items()})

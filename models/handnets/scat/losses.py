@@ -1,0 +1,65 @@
+"""SCAT's three losses, and the side, coarse and consistency terms that Handspan adds."""
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.nn import functional
+
+from handnets.contract import Losses, Output, TensorBatch
+from handnets.scat.settings import ScatLoss
+
+_PAPER_CROP = 224
+_AVERAGE_RATE = 0.01
+
+
+class PoseLength(nn.Module):
+    """L: how far the offsets move, in a random direction, for a change of the tokens. a: L's average."""
+
+    average: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("average", torch.zeros(()))
+
+    def forward(self, offsets_m: Tensor, tokens: Tensor) -> dict[str, Tensor]:
+        direction = functional.normalize(torch.randn_like(offsets_m).flatten(1)).view_as(offsets_m)
+        [gradient] = torch.autograd.grad((offsets_m * direction).sum(), tokens, create_graph=True)
+        length = gradient.flatten(1).norm(dim=1)
+        mean = length.detach().mean()
+        if dist.is_initialized():
+            dist.all_reduce(mean)
+            mean = mean / dist.get_world_size()
+        average = torch.where(self.average > 0, self.average.lerp(mean, _AVERAGE_RATE), mean)
+        self.average.copy_(average)
+        return {"length": length, "average_length": average}
+
+
+def scat_losses(output: Output, batch: TensorBatch, weights: ScatLoss, crop_size: int) -> Losses:
+    known_mm, known_px = batch["known_mm"][..., None], batch["known_px"][..., None]
+    error_mm = (output.joints_mm - batch["joints_mm"]) * known_mm
+    coarse_mm = (output.intermediate_mm["coarse"] - batch["joints_mm"]) * known_mm
+    error_px = (output.joints_px - batch["joints_px"]) * known_px * (_PAPER_CROP / crop_size)
+    side = functional.binary_cross_entropy_with_logits(
+        output.side_logit, batch["looks_right"].float(), weight=batch["known_side"].float()
+    )
+    terms = {
+        "joints_3d": weights.joints_3d * (error_mm / 1000).square().mean(),
+        "joints_2d": weights.joints_2d * error_px.abs().mean(),
+        "side": weights.side * side,
+    }
+    labelled = known_mm.sum().clamp(min=1)
+    watched = {
+        "mpjpe_mm": error_mm.detach().norm(dim=-1).sum() / labelled,
+        "coarse_mpjpe_mm": coarse_mm.detach().norm(dim=-1).sum() / labelled,
+    }
+    if weights.coarse:
+        terms["coarse"] = weights.coarse * (coarse_mm / 1000).square().mean()
+    if weights.consistency:
+        source_mm = (output.joints_mm * known_px) @ batch["axes"]
+        terms["consistency"] = weights.consistency * (source_mm.diff(dim=1) / 1000).square().mean()
+    if "length" in output.extras:
+        length, average = output.extras["length"], output.extras["average_length"]
+        unit = average.clamp(min=1e-12) if weights.pose_length_form == "relative" else 1
+        terms["pose_length"] = weights.pose_length * ((length - average) / unit).square().mean()
+        watched["pose_length"] = length.detach().mean()
+    return Losses(terms, watched)

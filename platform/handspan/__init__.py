@@ -1,0 +1,32 @@
+"""Handspan: 3D hand pose from one RGB camera. Importing the package imports nothing heavy."""
+
+import os
+from typing import TYPE_CHECKING
+
+from handcore.errors import InputError
+
+if TYPE_CHECKING:
+    from handcore.predictor import Predictor
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "load"]
+
+# Ray and MLflow read these on import, so they are set before any module of this package can import either.
+for _name, _value in {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "off",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}.items():
+    os.environ.setdefault(_name, _value)
+
+
+def load(model: "str | os.PathLike[str]", device: str = "cpu") -> "Predictor":
+    """A predictor for `models:/NAME@ALIAS`, `models:/NAME/VERSION` or a model folder."""
+    from handnets.folder import predictor_of
+    from handspan.registry.models import open_model
+
+    loaded = open_model(os.fspath(model))
+    return predictor_of(loaded.model.to(device), loaded.name, loaded.lineage)

@@ -1,0 +1,3 @@
+from handspan.cli import main
+
+main()

@@ -1,0 +1,39 @@
+"""The `handspan` command. Commands import what they need when they run, so that mistakes show at once."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from handcore.errors import InputError, RunError
+from handspan.cli import data, evaluate, ingest, train
+from handspan.console import say
+
+app = typer.Typer(
+    help="3D hand pose from one RGB camera: ingest datasets, train, evaluate.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(ingest.ingest)
+app.add_typer(data.app, name="data")
+app.command()(train.train)
+app.command()(evaluate.evaluate)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exits 2 for a user's mistake, 1 for a run that failed."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a stopped job cleans up too
+    try:
+        app(arguments, prog_name="handspan")
+    except (InputError, RunError) as error:
+        say(f"error: {getattr(error, 'cause', error)}")  # Ray wraps a worker's error, and keeps it as `cause`
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except PermissionError as error:
+        say(f"error: {error}. Change the permissions, or the path.")
+        sys.exit(2)
+    except BrokenPipeError:  # `handspan data dump NAME | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

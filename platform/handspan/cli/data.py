@@ -1,0 +1,92 @@
+"""handspan data"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from handspan.cli.output import Json, checked_out, print_json, print_table
+
+if TYPE_CHECKING:
+    from handspan.store.datasets import Store
+
+app = typer.Typer(help="Look at stored datasets.", no_args_is_help=True, rich_markup_mode=None)
+Name = Annotated[str, typer.Argument(help="NAME[@VERSION][:SPLIT]")]
+
+
+def _store() -> "Store":
+    from handspan.settings import Settings
+    from handspan.store.datasets import Store
+
+    return Store(Settings.announced().storage)
+
+
+@app.command("list")
+def list_(as_json: Json = False) -> None:
+    """List the newest version of every dataset."""
+    from handcore.sample import SPLITS
+
+    store = _store()
+    entries: list[dict[str, Any]] = [
+        {
+            "name": dataset.name,
+            "version": dataset.version,
+            "format": dataset.manifest.origin.format,
+            "rows": dataset.rows,
+            "splits": dataset.manifest.counts,
+            "skipped": dataset.manifest.skipped,
+            "licence": dataset.manifest.origin.licence,
+        }
+        for dataset in map(store.open, store.names())
+    ]
+    if as_json:
+        print_json(entries)
+    else:
+        rows = [[e["name"], e["version"], e["format"], *map(e["splits"].get, SPLITS), e["licence"]] for e in entries]
+        print_table(["name", "version", "format", *SPLITS, "licence"], rows)
+
+
+@app.command()
+def show(
+    name: Name,
+    out: Annotated[Path, typer.Option(help="The PNG file to write.")],
+    rows: Annotated[int, typer.Option(min=1, max=600, help="How many, evenly spaced.")] = 24,
+    as_json: Json = False,
+) -> None:
+    """Draw a contact sheet of hands with their skeletons."""
+    from handcore import drawing
+    from handcore.images import encode_png
+    from handspan.store.reading import evenly, rows_at
+
+    dataset, out = _store().open(name), checked_out(out, ".png")
+    shown = rows_at(dataset.row_groups, evenly(rows, dataset.rows))
+    tiles = [drawing.row_tile(row, f"{row.sample.source}  {row.sample.side}") for row in shown]
+    out.write_bytes(encode_png(drawing.sheet(tiles)))
+    print_json({"picture": str(out), "rows": len(shown)}) if as_json else print(out)
+
+
+@app.command()
+def dump(name: Name, as_json: Json = False) -> None:
+    """Print every row's labels as JSON Lines, with or without --json. An unknown joint is null."""
+    from handcore.skeleton import known
+    from handspan.store.reading import iter_rows
+
+    def joints(array: Any) -> list[Any] | None:
+        listed = [joint if seen else None for joint, seen in zip(array.round(4).tolist(), known(array), strict=True)]
+        return listed if any(listed) else None
+
+    for row in iter_rows(_store().open(name).row_groups, pictures=False):
+        sample, camera = row.sample, row.sample.camera
+        plain = ("source", "split", "side", "subject", "group", "track", "frame", "frame_step", "fps", "wrist_from")
+        print_json(
+            {
+                "id": row.id,
+                **{key: getattr(sample, key) for key in plain},
+                "joints_px": joints(sample.joints_px),
+                "joints_mm": joints(sample.joints_mm),
+                "box_px": row.box_px.round(4).tolist(),
+                "intrinsics": camera and [round(value, 4) for value in camera.intrinsics],
+                "distortion": camera and [round(value, 8) for value in camera.distortion],
+                "size": row.size,
+            }
+        )

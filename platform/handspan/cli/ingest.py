@@ -1,0 +1,58 @@
+"""handspan ingest"""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from handcore.errors import InputError
+from handspan.cli.output import Json, print_json, quiet_stdout
+
+
+def ingest(
+    format_: Annotated[str, typer.Argument(metavar="FORMAT", help="mhp or synthetic.")],
+    name: Annotated[str, typer.Option(help="The dataset's name. Ingesting again makes a new version.")],
+    source: Annotated[Path | None, typer.Argument(help="The download's folder, or a label file.")] = None,
+    split: Annotated[str | None, typer.Option(help="Put every row in train, val or test.")] = None,
+    licence: Annotated[str | None, typer.Option(help="The terms to record, and pass on to models.")] = None,
+    rows: Annotated[int | None, typer.Option(min=1, help="synthetic: how many pictures.")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="synthetic: which ones.")] = None,
+    clip_share: Annotated[float | None, typer.Option(min=0, max=1, help="synthetic: share of rows in clips.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Store a dataset as Parquet, in Handspan's convention."""
+    from dataclasses import replace
+
+    from handspan.readers import reader_for, synthetic
+    from handspan.settings import Settings
+    from handspan.source import Item, Skip
+    from handspan.store import ingest as ingesting
+    from handspan.store.datasets import Store, split_named
+
+    given: dict[str, Any] = {"rows": rows, "seed": seed, "clip_share": clip_share}
+    rendering = {key: value for key, value in given.items() if value is not None}
+    items: Iterable[Item | Skip]
+    if format_.lower() == synthetic.ORIGIN.format:
+        if source:
+            raise InputError("synthetic hands are rendered, so give no SOURCE")
+        items, origin = synthetic.read(**rendering), synthetic.ORIGIN
+    else:
+        reader = reader_for(format_)
+        if source is None or not source.expanduser().exists():
+            raise InputError(f"SOURCE {f'{source} does not exist' if source else 'is missing'}: give the unpacked data")
+        if rendering:
+            raise InputError("--rows, --seed and --clip-share are for the synthetic format only")
+        items, origin = reader.read(source.expanduser().resolve()), reader.ORIGIN
+    split = split_named(split) if split else None
+    with quiet_stdout():
+        settings = Settings.announced()
+        origin = replace(origin, licence=licence or origin.licence)
+        dataset = ingesting.ingest(items, origin, Store(settings.storage), name, ingesting.on_ray(settings), split)
+    manifest = dataset.manifest
+    if as_json:
+        counts = {"rows": dataset.rows, "splits": manifest.counts, "skipped": manifest.skipped}
+        print_json({"name": name, "version": dataset.version, **counts, "content_hash": manifest.content_hash})
+    else:
+        splits = ", ".join(f"{count} {split}" for split, count in manifest.counts.items())
+        print(f"{dataset}: {dataset.rows} rows ({splits}), {sum(manifest.skipped.values())} skipped")

@@ -1,0 +1,59 @@
+"""handspan train"""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from handspan.cli.output import Json, print_json, print_table, quiet_stdout
+
+if TYPE_CHECKING:
+    from handspan.settings import Settings
+
+_HEADLINE = ("mpjpe_mm", "coarse_mpjpe_mm", "pa_mpjpe_mm", "auc", "accel_mm", "error_2d_px")
+
+
+def train(
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[RECIPE] [KEY=VALUE ...]", help="A built-in recipe (default: demo) or a YAML file."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Train a model and register it. The same run.name resumes."""
+    from handspan.config.documents import parse_overrides
+    from handspan.config.loading import DEFAULT_RECIPE, load_recipe
+    from handspan.settings import Settings
+
+    arguments = list(arguments or [])
+    name = arguments.pop(0) if arguments and "=" not in arguments[0] else DEFAULT_RECIPE
+    recipe = load_recipe(name, parse_overrides(arguments))
+    with quiet_stdout():
+        from handspan.training import run
+
+        settings = Settings.announced()
+        result = run.train(recipe, settings)
+    print_json(result) if as_json else _summarise(result, settings)
+
+
+def _summarise(result: dict[str, Any], settings: "Settings") -> None:
+    if result["metrics"]:
+        print(f"Scores on {result['data']}{' (synthetic data)' if result['synthetic'] else ''}")
+        rows = [
+            [key, result["metrics"][key], result["baseline"].get(key)] for key in _HEADLINE if key in result["metrics"]
+        ]
+        print_table(["", "model", "mean-pose baseline"], rows)
+        print(f"\nPicture  {result['picture']}")
+    print(f"Model    {result['model']}")
+    print(f"MLflow   {how_to_open(settings)}")
+
+
+def how_to_open(settings: "Settings") -> str:
+    from handspan.settings import redacted
+
+    if not settings.tracking_file:
+        return redacted(settings.tracking_uri)
+    command = [str(Path(sys.executable).with_name("mlflow")), "ui", "--backend-store-uri", settings.tracking_uri]
+    return f"MLFLOW_DISABLE_TELEMETRY=true {shlex.join(command)}  # then open http://127.0.0.1:5000"

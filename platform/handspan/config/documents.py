@@ -1,0 +1,72 @@
+"""YAML documents, built in or the user's, and KEY=VALUE overrides of them."""
+
+import re
+from collections.abc import Iterable
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from handcore.errors import InputError, choices
+
+Document = dict[str, Any]
+_WHOLE_VALUES = {("data", "train"), ("data", "val"), ("data", "watch")}  # replaced, never merged
+
+
+class _Loader(yaml.BaseLoader):
+    """Leaves scalars as text for the typed config to convert: YAML would make 007 a number and `no` false."""
+
+    def construct_scalar(self, node: Any) -> Any:
+        return None if node.style is None and node.value in ("", "~", "null") else super().construct_scalar(node)
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        keys = [key.value for key, _ in node.value]
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise yaml.MarkedYAMLError(problem=f"'{repeated[0]}' is given twice", problem_mark=node.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+def parse_yaml(text: str | bytes, where: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.YAMLError as error:
+        raise InputError(f"{where} is not valid YAML: {' '.join(str(error).split())}") from None
+
+
+def built_in(kind: str) -> list[str]:
+    return sorted(entry.name.removesuffix(".yaml") for entry in (files(__package__) / f"{kind}s").iterdir())
+
+
+def read_document(name: str, kind: str, beside: Path = Path()) -> tuple[Document, Path]:
+    """The built-in recipe or campaign of that name, or the YAML file at that path, and its path."""
+    if name in built_in(kind):
+        path = Path(str(files(__package__) / f"{kind}s" / f"{name}.yaml"))
+    elif not (path := beside / Path(name).expanduser()).is_file():
+        raise InputError(f"'{name}' is neither a YAML file nor a built-in {kind}. {choices(name, built_in(kind))}")
+    document = parse_yaml(path.read_bytes(), str(path)) or {}
+    if not isinstance(document, dict):
+        raise InputError(f"{path} must hold `key: value` lines")
+    return document, path.resolve()
+
+
+def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
+    overrides = {}
+    for argument in arguments:
+        key, equals, text = (part.strip() for part in argument.partition("="))
+        if not equals or not re.fullmatch(r"[\w-]+(\.[\w-]+)*", key):
+            raise InputError(f"'{argument}' is not KEY=VALUE, such as train.steps=100")
+        overrides[key] = parse_yaml(text, key) if text[:1] in "[{'\"" or text == "null" else text
+    return overrides
+
+
+def merged(base: Document, over: Document, path: tuple[str, ...] = ()) -> Document:
+    """`over` laid on `base`. A dotted key stands for nested ones."""
+    result = dict(base)
+    for dotted, value in over.items():
+        key, _, rest = str(dotted).partition(".")
+        value, here = {rest: value} if rest else value, (*path, key)
+        if isinstance(value, dict) and here[-2:] not in _WHOLE_VALUES:
+            value = merged(result[key] if isinstance(result.get(key), dict) else {}, value, here)
+        result[key] = value
+    return result

@@ -1,0 +1,86 @@
+"""From a recipe's name and overrides to a checked `Recipe`, with errors that name the key."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from handcore.errors import InputError, choices
+from handnets.catalog import MODELS
+from handspan.config.documents import Document, merged, read_document
+from handspan.config.recipe import Recipe, Source, Validation, settings_json
+
+DEFAULT_RECIPE = "demo"
+
+
+def load_recipe(
+    name: str = DEFAULT_RECIPE, overrides: Mapping[str, Any] | None = None, beside: Path = Path()
+) -> Recipe:
+    document = recipe_document(name, beside)
+    stages = document.get("stages")
+    for key in overrides or {}:
+        if isinstance(stages, dict) and stages and all(_has(stage, key) for stage in stages.values()):
+            raise InputError(f"{key} would do nothing: every stage of {name} sets its own. Set stages.NAME.{key}.")
+    return checked_recipe(merged(document, dict(overrides or {})))
+
+
+def recipe_document(name: str, beside: Path = Path()) -> Document:
+    """The recipe's own keys over those of the recipe that it `extends`. Models register under its name."""
+    document, path = _extended(name, beside, ())
+    registered = re.sub(r"[^A-Za-z0-9._-]+", "-", path.stem).strip("._-") or "handspan"
+    return merged({"run": {"register_as": registered}}, document)
+
+
+def checked_recipe(document: Document) -> Recipe:
+    document = {key: value for key, value in document.items() if value is not None}
+    if isinstance(stages := document.get("stages"), dict):
+        shared = {key: document.get(key, {}) for key in ("data", "train")}
+        laid = {n: merged(shared, s) if isinstance(s, dict) else s for n, s in stages.items() if s is not None}
+        document["stages"] = laid
+    with explained(_known_keys()):
+        return Recipe.model_validate(document)
+
+
+@contextmanager
+def explained(known: Document) -> Iterator[None]:
+    """Rewords pydantic's first complaint. `known` has every key, to offer the nearest."""
+    try:
+        yield
+    except ValidationError as error:
+        first = error.errors()[0]
+        path = [str(step) for step in first["loc"]]
+        path = path[1:] if path[:2] == ["model", "model"] else path
+        key = ".".join(path)
+        if first["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+            section = known
+            for step in path[2:-1] if path[0] == "stages" else path[:-1]:
+                section = section.get(step, section)
+            raise InputError(f"unknown key '{key}'. {choices(path[-1], section)}") from None
+        if first["type"] == "value_error":
+            raise InputError(f"{key}: {first['ctx']['error']}") from None
+        given = "" if first["type"] == "missing" else f", not {first['input']!r}"
+        raise InputError(f"{key}: {first['msg'][0].lower()}{first['msg'][1:]}{given}") from None
+
+
+def _extended(name: str, beside: Path, seen: tuple[Path, ...]) -> tuple[Document, Path]:
+    document, path = read_document(name, "recipe", beside)
+    if path in seen:
+        raise InputError(f"{path} extends itself")
+    parent = document.pop("extends", None)
+    return merged(_extended(str(parent), path.parent, (*seen, path))[0] if parent else {}, document), path
+
+
+def _has(document: Any, dotted: str) -> bool:
+    key, _, rest = dotted.partition(".")
+    return isinstance(document, dict) and key in document and (not rest or _has(document[key], rest))
+
+
+def _known_keys() -> Document:
+    known = Recipe().model_dump()
+    for settings in MODELS.values():
+        known["model"] = merged(known["model"], settings_json(settings()))
+    known["data"] |= {"train": Source.model_fields, "val": Validation.model_fields, "watch": Validation.model_fields}
+    return known

@@ -1,0 +1,120 @@
+"""Every key of a recipe, with its type, default and limits."""
+
+from dataclasses import asdict
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model, field_validator
+
+from handcore.batches import Augmentation
+from handcore.errors import InputError, choices
+from handnets.catalog import MODELS, ModelSettings
+from handnets.schedule import Precision
+
+Count = Annotated[int, Field(ge=1)]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$")]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+def _entries(option: str) -> BeforeValidator:
+    """Accepts `a`, `a,b`, `[a, b]`, `{a: OPTION, b: OPTION}` and lists that mix names with such pairs."""
+
+    def expand(value: Any) -> Any:
+        entries: list[Any] = []
+        for entry in value if isinstance(value, list | tuple) else [value]:
+            if isinstance(entry, str):
+                entries += [{"name": name.strip()} for name in entry.split(",") if name.strip()]
+            elif isinstance(entry, dict) and "name" not in entry:
+                entries += [{"name": name} | ({option: given} if given else {}) for name, given in entry.items()]
+            elif entry is not None:
+                entries.append(entry)
+        return entries
+
+    return BeforeValidator(expand)
+
+
+class Source(Section):
+    name: str
+    weight: float = Field(1.0, gt=0)
+
+
+class Validation(Section):
+    name: str
+    protocol: str | None = None  # by default, the first that the labels support
+
+
+class Data(Section):
+    train: Annotated[tuple[Source, ...], _entries("weight"), Field(min_length=1)] = (Source(name="synthetic"),)
+    val: Annotated[tuple[Validation, ...], _entries("protocol")] = ()  # by default, the training sets' own
+    watch: Annotated[tuple[Validation, ...], _entries("protocol")] = ()  # scored too, but never picks a checkpoint
+    val_rows: Count = 1024
+    augment: Augmentation = Augmentation()
+
+
+class Train(Section):
+    steps: Count | None = None  # wins over epochs
+    epochs: float = Field(40.0, gt=0)
+    batch_size: int = Field(96, ge=2)
+    learning_rate: float = Field(5e-4, gt=0)
+    warmup: float = Field(0.05, ge=0, lt=1)
+    weight_decay: float = Field(0.0, ge=0)
+    precision: Precision = "auto"
+    workers: Count = 1
+    device: Literal["auto", "cpu", "gpu"] = "auto"
+    cpus_per_worker: float | None = Field(None, gt=0)
+    max_failures: int = Field(2, ge=0)
+    log_every: Count = 20
+    validate_every: Count = 1000
+    checkpoint_every: Count = 500
+
+
+# Where and how often, not what: a run may resume with other values of these.
+OPERATIONAL = ("workers", "device", "cpus_per_worker", "max_failures", "log_every", "checkpoint_every")
+
+
+class Stage(Section):
+    data: Data
+    train: Train
+
+
+class Run(Section):
+    name: Name | None = None
+    register_as: Name = "handspan"
+
+
+class Recipe(Section):
+    model: dict[str, Any] = Field(default_factory=dict)  # only the keys given: init_from supplies the rest
+    data: Data = Data()
+    train: Train = Train()
+    stages: dict[Name, Stage] = Field(default_factory=dict)  # each already laid over `data` and `train`
+    init_from: str | None = None
+    run: Run = Run()
+    seed: int = Field(0, ge=0, lt=2**63)
+
+    @field_validator("model")
+    @classmethod
+    def _typed(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return _only(given, settings_json(model_settings(given)))
+
+    @property
+    def all_stages(self) -> dict[str, Stage]:
+        return self.stages or {"train": Stage(data=self.data, train=self.train)}
+
+
+def model_settings(values: dict[str, Any]) -> ModelSettings:
+    kind = str(values.get("kind", next(iter(MODELS))))
+    if kind not in MODELS:
+        raise InputError(f"there is no model kind '{kind}'. {choices(kind, MODELS)}")
+    # Inside a Section, a plain dataclass refuses unknown keys too.
+    holder: Any = create_model("Holder", __base__=Section, model=(MODELS[kind], ...))
+    return holder(model=values).model
+
+
+def settings_json(settings: Any) -> dict[str, Any]:
+    return asdict(settings)
+
+
+def _only(given: dict[str, Any], full: dict[str, Any]) -> dict[str, Any]:
+    return {key: _only(value, full[key]) if isinstance(value, dict) else full[key] for key, value in given.items()}

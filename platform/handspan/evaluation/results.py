@@ -1,0 +1,72 @@
+"""One model's result on one dataset."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from handcore import drawing
+from handcore.predictor import Answer, Predictor
+from handcore.protocols import Protocol, Scores, score
+from handcore.sample import Sample
+from handspan.evaluation.answers import answer_dataset
+from handspan.settings import Settings
+from handspan.store.datasets import Dataset
+from handspan.store.reading import iter_rows, rows_at
+
+_LISTED_GROUPS = 20
+
+
+@dataclass(frozen=True)
+class Result:
+    model: str
+    dataset: Dataset
+    scores: Scores
+    answers: list[Answer]
+    overlap: list[str]  # leakage groups that the model, or an ancestor, trained on
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "model": self.model,
+            "data": str(self.dataset),
+            "synthetic": self.dataset.manifest.origin.synthetic,
+            **self.scores.to_json(),
+            "overlap": {
+                "groups": len(self.overlap),
+                "of": len(self.dataset.groups),
+                "first": self.overlap[:_LISTED_GROUPS],
+            },
+        }
+
+    def sheet(self, places: Sequence[int]) -> np.ndarray:
+        """These rows with their predictions in colour, their labels in white and their errors."""
+        unit = "mm" if self.scores.protocol.space == "3d" else "%"
+        tiles = [
+            drawing.row_tile(
+                row, f"{row.sample.source}  {self.scores.per_sample[at]:.1f} {unit}", self.answers[at].hand.joints_px
+            )
+            for at, row in zip(places, rows_at(self.dataset.row_groups, places), strict=True)
+        ]
+        return drawing.sheet(tiles)
+
+    @property
+    def warning(self) -> str | None:
+        if not self.overlap:
+            return None
+        return (
+            f"{self.model} trained on {len(self.overlap)} of the {len(self.dataset.groups)} leakage groups in "
+            f"{self.dataset} (first: {self.overlap[0]}), so this score does not show that it generalises."
+        )
+
+
+def labels_of(dataset: Dataset) -> list[Sample]:
+    return [row.sample for row in iter_rows(dataset.row_groups, pictures=False)]
+
+
+def evaluate(
+    predictor: Predictor, dataset: Dataset, labels: list[Sample], protocol: Protocol, settings: Settings
+) -> Result:
+    answers = answer_dataset(predictor, dataset, settings)
+    overlap = sorted(dataset.groups.intersection(predictor.lineage.get("training_groups", ())))
+    return Result(predictor.name, dataset, score(answers, labels, protocol), answers, overlap)

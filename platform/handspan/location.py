@@ -1,0 +1,147 @@
+"""A folder on disk or a prefix on S3, with the few atomic operations that the platform relies on."""
+
+import os
+import re
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import fs
+
+from handcore.errors import InputError
+
+_S3 = "s3://"
+
+
+def checked_name(name: str, what: str) -> str:
+    """`name`, if it is safe as one step of a path and inside a URI."""
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}", name):
+        raise InputError(
+            f"{what} {name!r} must be 1-128 ASCII letters, digits, '.', '_' or '-', starting with a letter or digit"
+        )
+    return name
+
+
+@dataclass(frozen=True)
+class Location:
+    uri: str  # an absolute path, or s3://bucket/prefix
+
+    def __str__(self) -> str:
+        return self.uri
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(f"{self.uri}/{name}")
+
+    @property
+    def remote(self) -> bool:
+        return self.uri.startswith(_S3)
+
+    @property
+    def path(self) -> str:
+        return self.uri.removeprefix(_S3)
+
+    @property
+    def filesystem(self) -> fs.FileSystem:
+        return _s3_filesystem(self.path.split("/")[0]) if self.remote else fs.LocalFileSystem()
+
+    def open(self, name: str) -> pa.NativeFile:
+        return self.filesystem.open_input_file(f"{self.path}/{name}")
+
+    def read(self, name: str, limit: int | None = None) -> bytes | None:
+        try:
+            with self.open(name) as file:
+                return file.read(limit)
+        except FileNotFoundError:
+            return None
+
+    def write(self, name: str, data: bytes) -> None:
+        """Replaces a file; a reader sees the old bytes or the new, never a part."""
+        if self.remote:
+            with self.filesystem.open_output_stream(f"{self.path}/{name}") as file:
+                file.write(data)
+        else:
+            self._draft(name, data).replace(Path(self.path, name))
+
+    def create(self, name: str, data: bytes) -> bool:
+        """Writes a file only if nobody has; says whether it did."""
+        if self.remote:
+            client, (bucket, key) = _s3_client(), f"{self.path}/{name}".split("/", 1)
+            try:
+                client.put_object(Bucket=bucket, Key=key, Body=data, IfNoneMatch="*")
+            except client.exceptions.ClientError as error:
+                if error.response["ResponseMetadata"]["HTTPStatusCode"] not in (409, 412):
+                    raise
+                return False
+            return True
+        draft = self._draft(name, data)
+        try:
+            Path(self.path, name).hardlink_to(draft)
+        except FileExistsError:
+            return False
+        finally:
+            draft.unlink()
+        return True
+
+    def names(self) -> list[str]:
+        entries = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
+        return sorted(entry.base_name for entry in entries if not entry.base_name.startswith("."))
+
+    def delete(self) -> None:
+        with suppress(FileNotFoundError):
+            self.filesystem.delete_dir(self.path)
+
+    def check(self) -> None:
+        """Refuses, within seconds, a location that cannot be used."""
+        if not self.remote:
+            existing = next(path for path in (Path(self.path), *Path(self.path).parents) if path.exists())
+            if not existing.is_dir():
+                raise InputError(f"HANDSPAN_STORAGE={self}: {existing} is a file; name a folder")
+            return
+        from botocore.exceptions import BotoCoreError, ClientError
+
+        bucket = self.path.split("/")[0]
+        try:
+            _s3_client(connect_timeout=3, read_timeout=4, retries={"total_max_attempts": 1}).head_bucket(Bucket=bucket)
+        except (BotoCoreError, ClientError, ValueError) as error:
+            status = getattr(error, "response", None) or {}
+            cause = {
+                "404": f"the bucket '{bucket}' does not exist. Create it, or correct the name",
+                "403": f"access to the bucket '{bucket}' is denied. Check the AWS credentials",
+            }.get(
+                status.get("Error", {}).get("Code"),
+                f"the bucket '{bucket}' is unreachable ({error}). Check AWS_ENDPOINT_URL and the AWS credentials",
+            )
+            raise InputError(f"HANDSPAN_STORAGE={self}: {cause}.") from None
+
+    def _draft(self, name: str, data: bytes) -> Path:
+        draft = Path(self.path, name).with_name(f".{uuid.uuid4().hex}.draft")
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        return draft
+
+
+def _s3_client(**config: Any) -> Any:
+    import boto3
+    from botocore.config import Config
+
+    return boto3.session.Session().client("s3", config=Config(**config))
+
+
+@cache
+def _s3_filesystem(bucket: str) -> fs.FileSystem:
+    # boto3 resolves the endpoint, from variables or a profile, and S3 itself names the bucket's region.
+    client = _s3_client()
+    endpoint = client.meta.endpoint_url
+    return fs.S3FileSystem(
+        region=client.head_bucket(Bucket=bucket).get("BucketRegion") or client.meta.region_name,
+        endpoint_override=None if endpoint.endswith(".amazonaws.com") else endpoint,
+        allow_delayed_open=True,
+        retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=10),
+    )

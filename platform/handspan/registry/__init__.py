@@ -1,0 +1,1 @@
+"""MLflow: runs, their curves and pictures, and registered models."""

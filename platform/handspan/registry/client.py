@@ -1,0 +1,38 @@
+"""An MLflow client for the resolved settings. MLflow's global state is left alone."""
+
+import logging
+import socket
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+from urllib.request import getproxies
+
+from handcore.errors import InputError
+from handspan.settings import Settings, redacted
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+
+def check_reachable(settings: Settings) -> None:
+    """Refuses a dead server at once; MLflow itself would retry for minutes."""
+    parts = urlsplit(settings.tracking_uri)
+    if parts.scheme in ("http", "https") and parts.scheme not in getproxies():
+        try:
+            port = parts.port or {"http": 80, "https": 443}[parts.scheme]
+            socket.create_connection((parts.hostname, port), timeout=4).close()
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"MLFLOW_TRACKING_URI={redacted(settings.tracking_uri)} is unreachable: {error}. "
+                "Start the server, or unset the variable to use a local database."
+            ) from None
+
+
+def client_for(settings: Settings) -> "MlflowClient":
+    check_reachable(settings)
+    from mlflow import MlflowClient
+
+    for name in ("mlflow", "alembic"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    if settings.tracking_file:
+        settings.tracking_file.parent.mkdir(parents=True, exist_ok=True)
+    return MlflowClient(settings.tracking_uri, settings.tracking_uri)

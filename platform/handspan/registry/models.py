@@ -1,0 +1,110 @@
+"""Registering a model folder, and opening a model by any of its names."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import handspan
+from handcore.errors import InputError
+from handspan.registry.client import client_for
+from handspan.settings import Settings, redacted
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+    from handnets.contract import PoseModel
+
+_FORMS = "models:/NAME@ALIAS, models:/NAME/VERSION or a model folder"
+
+
+@dataclass(frozen=True)
+class Loaded:
+    name: str  # models:/NAME/VERSION, or the folder's absolute path
+    model: "PoseModel"
+    lineage: dict[str, Any]
+
+
+def register(client: "MlflowClient", run_id: str, folder: Path, name: str, tags: Mapping[str, str]) -> str:
+    """Makes `folder` a version of `name`, once per run, and returns its URI."""
+    import mlflow
+
+    for earlier in client.search_model_versions(f"run_id = '{run_id}'"):
+        if earlier.name == name:
+            return f"models:/{name}/{earlier.version}"
+    with tempfile.TemporaryDirectory() as temporary:
+        copy, wrapped = Path(temporary, "model"), Path(temporary, "wrapped")
+        shutil.copytree(folder, copy)  # MLflow keeps the folder's own name
+        os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+        mlflow.pyfunc.save_model(
+            str(wrapped),
+            python_model=str(Path(__file__).with_name("pyfunc.py")),
+            artifacts={"model": str(copy)},
+            # Handspan is installed from its repository; on a package index the name may be a stranger's.
+            pip_requirements=[f"mlflow=={mlflow.__version__}"],
+            metadata={"handspan_version": handspan.__version__},
+        )
+        client.log_artifacts(run_id, str(wrapped), "model")
+    try:
+        client.create_registered_model(name)
+    except mlflow.MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+    source = f"{client.get_run(run_id).info.artifact_uri}/model"
+    return f"models:/{name}/{client.create_model_version(name, source, run_id, dict(tags)).version}"
+
+
+def open_model(name: str, settings: Settings | None = None) -> Loaded:
+    if not name.startswith("models:"):
+        folder = Path(name).expanduser().resolve()
+        if not folder.is_dir():
+            raise InputError(f"there is no model '{name}': give {_FORMS}")
+        return _load(str(folder), folder)
+    settings = settings or Settings.from_environment()
+    uri, source = resolve(name, settings)
+    from mlflow.artifacts import download_artifacts
+
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    with tempfile.TemporaryDirectory() as temporary:
+        try:
+            path = download_artifacts(
+                f"{source}/artifacts/model", dst_path=temporary, tracking_uri=settings.tracking_uri
+            )
+        except Exception as error:
+            raise InputError(f"the files of {uri} cannot be fetched from {redacted(source)}: {error}") from error
+        return _load(uri, Path(path))
+
+
+def resolve(name: str, settings: Settings) -> tuple[str, str]:
+    """The fixed URI of the version that `name` means now, and where its files are."""
+    match = re.fullmatch(r"models:/([^/@']+)(?:@([^/@]+)|/([0-9]+|latest))", name)
+    if not match:
+        raise InputError(f"'{name}' does not name a model: give {_FORMS}")
+    where = f"{redacted(settings.tracking_uri)}. Check the name, HANDSPAN_STORAGE and MLFLOW_TRACKING_URI."
+    if settings.tracking_file and not settings.tracking_file.exists():
+        raise InputError(f"there is no model {name}: nothing is registered in {where}")
+    client, (model, alias, number) = client_for(settings), match.groups()
+    from mlflow import MlflowException
+
+    try:
+        if "latest" in (alias, number):
+            [version] = client.search_model_versions(f"name = '{model}'", 1, ["version_number DESC"])
+        else:
+            version = (
+                client.get_model_version_by_alias(model, alias) if alias else client.get_model_version(model, number)
+            )
+    except (MlflowException, ValueError) as error:
+        cause = f" ({error.message})" if isinstance(error, MlflowException) else ""
+        raise InputError(f"there is no model {name}{cause} in {where}") from None
+    return f"models:/{model}/{version.version}", client.get_model_version_download_uri(model, version.version)
+
+
+def _load(name: str, folder: Path) -> Loaded:
+    from handnets.folder import load_model
+
+    # A version downloaded with MLflow's own tools has the model folder inside it.
+    return Loaded(name, *load_model(folder / "artifacts/model" if (folder / "MLmodel").exists() else folder))

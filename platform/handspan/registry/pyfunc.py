@@ -1,0 +1,43 @@
+"""What `mlflow.pyfunc.load_model` runs. `handspan.load` never does."""
+
+from typing import Any
+
+import mlflow
+
+import handspan
+
+
+class HandspanModel(mlflow.pyfunc.PythonModel):
+    def load_context(self, context: Any) -> None:
+        self._predictor = handspan.load(context.artifacts["model"])
+
+    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
+        """A list of hands for each record: `image`, and optionally `box`, `intrinsics` and `side`.
+
+        `image` is an RGB array, or an encoded picture as bytes or base64 text. MLflow would read type
+        hints here as a schema.
+        """
+        import base64
+
+        import numpy as np
+
+        from handcore.images import decode
+
+        if hasattr(model_input, "to_dict"):
+            model_input = model_input.to_dict("records")
+        elif isinstance(model_input, dict):
+            model_input = [model_input]
+        elif isinstance(model_input, np.ndarray):
+            model_input = [{"image": image} for image in (model_input if model_input.ndim == 4 else [model_input])]
+        results = []
+        for record in model_input:
+            # A DataFrame fills the fields that a record lacks with NaN.
+            given = {key: value for key, value in record.items() if not isinstance(value, float)}
+            image = base64.b64decode(given["image"]) if isinstance(given["image"], str) else given["image"]
+            image = decode(image) if isinstance(image, bytes) else image
+            hands = self._predictor.predict(image, given.get("box"), given.get("intrinsics"), given.get("side"))
+            results.append([hand.to_json() for hand in hands])
+        return results
+
+
+mlflow.models.set_model(HandspanModel())

@@ -1,0 +1,113 @@
+"""One MLflow run. Only the driver writes to it."""
+
+import hashlib
+import json
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param
+from mlflow.exceptions import MlflowException
+
+from handcore.errors import InputError
+from handspan.console import say
+from handspan.settings import Settings, redacted
+
+_EXPERIMENT = "handspan"
+_RETRY_AFTER_S = 15
+
+
+class RunLog:
+    def __init__(self, client: MlflowClient, run_id: str) -> None:
+        self.client, self.run_id = client, run_id
+        self._metrics: list[Metric] = []
+        self._pictures: list[tuple[str, np.ndarray]] = []
+        self._retry_at = 0.0
+
+    @classmethod
+    def start(cls, client: MlflowClient, settings: Settings, name: str, tags: Mapping[str, str]) -> "RunLog":
+        run = client.create_run(_experiment(client, settings), run_name=name, tags=dict(tags))
+        return cls(client, run.info.run_id)
+
+    @classmethod
+    def reopen(cls, client: MlflowClient, run_id: str) -> "RunLog":
+        try:
+            client.update_run(run_id, status="RUNNING")
+        except MlflowException as error:
+            raise InputError(
+                f"this run's MLflow run {run_id} cannot be reopened in {redacted(client.tracking_uri)} "
+                f"({error.error_code}). Use the MLFLOW_TRACKING_URI that it started with, or another run.name."
+            ) from None
+        return cls(client, run_id)
+
+    @contextmanager
+    def closing(self) -> Iterator[None]:
+        """Ends the run with the status that the block earns."""
+        status = "FAILED"
+        try:
+            yield
+            status = "FINISHED"
+        except (KeyboardInterrupt, SystemExit):
+            status = "KILLED"
+            raise
+        finally:
+            self.flush()
+            self.client.set_terminated(self.run_id, status)
+
+    def log_config(self, config: Mapping[str, Any]) -> None:
+        self.client.log_batch(self.run_id, params=[Param(k, v[:6000]) for k, v in flattened(config).items()])
+        self.client.log_dict(self.run_id, dict(config), "config.yaml")
+
+    def last_step(self, metric: str) -> int:
+        return max((point.step for point in self.client.get_metric_history(self.run_id, metric)), default=0)
+
+    def log(self, step: int, metrics: Mapping[str, float], pictures: Mapping[str, np.ndarray] | None = None) -> None:
+        """Logs now if MLflow answers, and otherwise with a later call: an outage must not stop training."""
+        now_ms = int(time.time() * 1000)
+        self._metrics += [Metric(key, value, now_ms, step) for key, value in metrics.items()]
+        self._pictures += [(f"{name}/step-{step:07d}.png", image) for name, image in (pictures or {}).items()]
+        if time.monotonic() >= self._retry_at:
+            try:
+                self.flush()
+            except Exception as error:
+                self._retry_at = time.monotonic() + _RETRY_AFTER_S
+                say(f"MLflow did not take step {step} ({type(error).__name__}); it is kept and sent later")
+
+    def flush(self) -> None:
+        if self._metrics:
+            self.client.log_batch(self.run_id, metrics=self._metrics)
+            self._metrics = []
+        while self._pictures:
+            path, image = self._pictures[0]
+            self.client.log_image(self.run_id, image, artifact_file=path)
+            del self._pictures[0]
+
+
+def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
+    flat = {}
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            flat |= flattened(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value if isinstance(value, str) else json.dumps(value)
+    return flat
+
+
+def _experiment(client: MlflowClient, settings: Settings) -> str:
+    """An experiment whose artifacts lie under this storage. A server shared by several stores has one each."""
+    folder = settings.storage / "mlflow/artifacts"
+    location = folder.uri if folder.remote else Path(folder.path).as_uri()
+    for name in (_EXPERIMENT, f"{_EXPERIMENT}-{hashlib.sha256(location.encode()).hexdigest()[:8]}"):
+        try:
+            return client.create_experiment(name, location)
+        except MlflowException:
+            found = client.get_experiment_by_name(name)
+            if found is None:
+                raise
+        if found.artifact_location == location and found.lifecycle_stage == "active":
+            return found.experiment_id
+    raise InputError(f"the MLflow experiment '{name}' is deleted; restore it, or purge it with `mlflow gc`")

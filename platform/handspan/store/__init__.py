@@ -1,0 +1,1 @@
+"""Datasets as Parquet files and a manifest, on a folder or on S3."""

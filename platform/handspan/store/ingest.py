@@ -1,0 +1,139 @@
+"""Ingest: list a source's labels on the driver, open its pictures in parallel, then publish the manifest."""
+
+import hashlib
+import pickle
+import tempfile
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from handcore.errors import InputError
+from handcore.sample import SPLITS
+from handspan import cluster
+from handspan.console import progress, say
+from handspan.location import Location
+from handspan.settings import Settings
+from handspan.source import Item, Origin, Skip
+from handspan.store.datasets import Dataset, Store
+from handspan.store.manifest import Manifest
+from handspan.store.writing import Tally, write_shard
+
+_SHARD_ROWS = 256
+_VALIDATION_SHARE = 0.1
+
+Write = Callable[[int], Tally]  # writes the shard that starts at a row id
+Mapper = Callable[[Write, range], Iterable[Tally]]
+
+
+def on_ray(settings: Settings) -> Mapper:
+    """Maps with Ray Data on the driver's node, which is where the source's files are."""
+
+    def mapper(write: Write, starts: range) -> Iterator[Tally]:
+        with cluster.connected(settings):
+            import ray
+
+            node = ray.get_runtime_context().get_node_id()
+            [cpus] = [entry["Resources"].get("CPU", 0) for entry in ray.nodes() if entry["NodeID"] == node]
+            shards = ray.data.range(len(starts), override_num_blocks=len(starts)).map(
+                lambda row: {"tally": pickle.dumps(write(starts[row["id"]]))},
+                num_cpus=min(cpus, 1),  # a head node may offer none
+                compute=ray.data.TaskPoolStrategy(size=int(cpus) or cluster.local_cores()),
+                label_selector={"ray.io/node-id": node},
+            )
+            for batch in shards.iter_batches(batch_size=None):
+                yield from map(pickle.loads, batch["tally"])
+
+    return mapper
+
+
+def ingest(
+    items: Iterable[Item | Skip], origin: Origin, store: Store, name: str, mapper: Mapper, split: str | None = None
+) -> Dataset:
+    """Stores `items` as a new version of `name`; `split` puts every row in that split."""
+    folder, prefix = store.folder(name), f"data/{uuid.uuid4().hex}"
+    with tempfile.TemporaryDirectory(prefix="handspan-ingest-") as spool:
+        listing = _Listing(Path(spool))
+        listing.take(items, split)
+        tally, starts = listing.tally, range(0, listing.rows, _SHARD_ROWS)
+        carved = frozenset() if split or "val" in listing.groups else carve(listing.groups.get("train", set()))
+        try:
+            if starts:
+                with progress(f"ingest {name}", listing.rows) as bar:
+                    write = partial(_write, Path(spool), carved, folder, prefix)
+                    for done, written in enumerate(mapper(write, starts), 1):
+                        tally.add(written)
+                        bar.update(min(done * _SHARD_ROWS, listing.rows))
+            skips = [f"{n} {reason} (first: {tally.examples[reason]})" for reason, n in tally.skipped.items()]
+            if not tally.files:
+                raise InputError(f"the source has no usable row. Skipped: {'; '.join(skips) or 'none'}.")
+        except BaseException:
+            (folder / prefix).delete()
+            raise
+    for line in skips:
+        say(f"skipped {line}")
+    return store.publish(name, _manifest(origin, tally))
+
+
+def carve(groups: set[str]) -> frozenset[str]:
+    """The training groups that become validation: a tenth, by a hash of their names alone.
+
+    Of two or more groups, at least one goes to each side.
+    """
+    draws = {group: int.from_bytes(hashlib.sha256(group.encode()).digest()[:8]) / 2**64 for group in groups}
+    count = sum(draw < _VALIDATION_SHARE for draw in draws.values())
+    return frozenset(sorted(groups, key=draws.__getitem__)[: min(max(count, 1), len(groups) - 1)])
+
+
+@dataclass
+class _Listing:
+    """Items spooled to disk in shards, so that a million labels need not stay in memory."""
+
+    spool: Path
+    rows: int = 0
+    groups: dict[str, set[str]] = field(default_factory=dict)
+    tally: Tally = field(default_factory=Tally)
+
+    def take(self, items: Iterable[Item | Skip], split: str | None) -> None:
+        shard: list[Item] = []
+        for item in items:
+            if isinstance(item, Skip):
+                self.tally.skip(item)
+                continue
+            item.sample.split = split or item.sample.split
+            self.groups.setdefault(item.sample.split, set()).add(item.sample.group)
+            shard.append(item)
+            if len(shard) == _SHARD_ROWS:
+                self._flush(shard)
+        self._flush(shard)
+
+    def _flush(self, shard: list[Item]) -> None:
+        (self.spool / str(self.rows)).write_bytes(pickle.dumps(shard))
+        self.rows += len(shard)
+        shard.clear()
+
+
+def _write(spool: Path, carved: frozenset[str], folder: Location, prefix: str, start: int) -> Tally:
+    items: list[Item] = pickle.loads((spool / str(start)).read_bytes())
+    for item in items:
+        if item.sample.split == "train" and item.sample.group in carved:
+            item.sample.split = "val"
+    return write_shard(items, start, folder, prefix)
+
+
+def _manifest(origin: Origin, tally: Tally) -> Manifest:
+    files = sorted(tally.files, key=lambda file: (SPLITS.index(file.split), file.path))
+    groups: dict[str, Any] = {}
+    for split, group in sorted(tally.groups):
+        groups.setdefault(split, []).append(group)
+    return Manifest(
+        origin=origin,
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        content_hash=hashlib.sha256("".join(file.sha256 for file in files).encode()).hexdigest(),
+        files=files,
+        groups=groups,
+        skipped=dict(tally.skipped),
+    )

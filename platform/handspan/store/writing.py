@@ -1,0 +1,78 @@
+"""Writing one shard of items as Parquet, a file per split."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from handcore.sample import SPLITS, Row
+from handspan.location import Location
+from handspan.source import Item, Skip
+from handspan.store.manifest import File
+from handspan.store.regions import to_row
+from handspan.store.schema import SCHEMA, to_table
+
+ROW_GROUP_ROWS = 16
+
+
+@dataclass
+class Tally:
+    """What some shards came to."""
+
+    files: list[File] = field(default_factory=list)
+    groups: set[tuple[str, str]] = field(default_factory=set)  # (split, group)
+    skipped: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)  # the first source skipped for each reason
+
+    def skip(self, skip: Skip) -> None:
+        self.skipped[skip.reason] += 1
+        self.examples.setdefault(skip.reason, skip.source)
+
+    def add(self, other: "Tally") -> None:
+        self.files += other.files
+        self.groups |= other.groups
+        self.skipped += other.skipped
+        self.examples = other.examples | self.examples
+
+
+def write_shard(items: Sequence[Item], first_id: int, folder: Location, prefix: str) -> Tally:
+    tally, rows = Tally(), []
+    for row_id, item in enumerate(items, first_id):
+        row = to_row(row_id, item)
+        if isinstance(row, Skip):
+            tally.skip(row)
+        else:
+            rows.append(row)
+            tally.groups.add((row.sample.split, row.sample.group))
+    for split in SPLITS:
+        if runs := _runs([row for row in rows if row.sample.split == split]):
+            path, data = f"{prefix}/{split}-{first_id:09d}.parquet", _encode(runs)
+            folder.write(path, data)
+            tally.files.append(File(path, split, [len(run) for run in runs], hashlib.sha256(data).hexdigest()))
+    return tally
+
+
+def _runs(rows: Sequence[Row]) -> list[list[Row]]:
+    """Short runs of consecutive frames of one track, or of rows that have no track."""
+    runs: list[list[Row]] = []
+    for row in rows:
+        now, last = row.sample, runs[-1][-1].sample if runs else None
+        follows = last and now.track == last.track and (not now.track or now.frame == last.frame + now.frame_step)
+        if follows and len(runs[-1]) < ROW_GROUP_ROWS:
+            runs[-1].append(row)
+        else:
+            runs.append([row])
+    return runs
+
+
+def _encode(runs: Sequence[Sequence[Row]]) -> bytes:
+    sink = pa.BufferOutputStream()
+    # Pictures are compressed already, and statistics would only swell a footer that training reads often.
+    options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+    with pq.ParquetWriter(sink, SCHEMA, write_page_checksum=True, **options) as writer:
+        for run in runs:
+            writer.write_table(to_table(run))
+    return sink.getvalue().to_pybytes()

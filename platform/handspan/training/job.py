@@ -1,0 +1,38 @@
+"""One stage of training as a worker sees it. It needs no Ray, so it also runs in a single process."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import torch
+import torch.distributed as dist
+
+from handcore.batches import Batch
+from handnets.catalog import ModelSettings
+from handnets.checkpoint import Checkpoints
+from handnets.fit import Report, fit
+from handnets.schedule import Schedule
+from handspan.training.stream import Stream
+from handspan.training.validation import ValidationSet, Validator
+
+
+@dataclass(frozen=True)
+class Job:
+    model: ModelSettings
+    start: tuple[Checkpoints, str]  # the weights to begin with
+    checkpoints: Checkpoints
+    schedule: Schedule
+    stream: Stream
+    validation: Sequence[ValidationSet]
+
+    def run(
+        self,
+        report: Callable[[Report], None],
+        device: torch.device,
+        batches: Callable[[int], Iterable[Batch]] | None = None,
+    ) -> None:
+        model = self.model.build(fresh=False)
+        self.start[0].restore(self.start[1], model)
+        validates = self.validation and not (dist.is_initialized() and dist.get_rank())
+        validator = Validator(self.validation, model.crop) if validates else None
+        batches = batches or self.stream.batches
+        fit(model, batches, report, self.checkpoints, schedule=self.schedule, validate=validator, device=device)

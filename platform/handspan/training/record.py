@@ -1,0 +1,58 @@
+"""What storage remembers of a run, so that the same `run.name` resumes it. It lies in runs/NAME/."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from handcore.errors import InputError
+from handspan.config.recipe import OPERATIONAL, Recipe
+from handspan.location import Location
+
+FORMAT_VERSION = 1
+_FILE = "run.json"
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    recipe: dict[str, Any]
+    model: dict[str, Any]  # the model's full settings
+    pins: dict[str, int]  # dataset versions
+    parent: dict[str, Any] | None  # the name and lineage of the model that init_from meant at the start
+    run_id: str
+    result: dict[str, Any] | None = None
+
+    @classmethod
+    def read(cls, folder: Location) -> "RunRecord | None":
+        if (data := folder.read(_FILE)) is None:
+            return None
+        values = json.loads(data)
+        if values.pop("format_version") > FORMAT_VERSION:
+            raise InputError(f"{folder}/{_FILE} was written by a newer Handspan; upgrade")
+        return cls(**values)
+
+    def write(self, folder: Location) -> None:
+        folder.write(_FILE, json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}).encode())
+
+    def require_same(self, recipe: Recipe) -> None:
+        # Through today's Recipe, so that keys added since the run began take their defaults.
+        before, now = (_defining(one.model_dump(mode="json")) for one in (Recipe.model_validate(self.recipe), recipe))
+        changes = [
+            f"{key} was {json.dumps(before.get(key))}, now {json.dumps(now.get(key))}"
+            for key in sorted(before | now)
+            if before.get(key) != now.get(key)
+        ]
+        if changes:
+            raise InputError(
+                f"run.name={recipe.run.name} exists with another config: {'; '.join(changes[:5])}. "
+                "Give the same config to resume it, or another run.name."
+            )
+
+
+def _defining(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in values.items():
+        if isinstance(value, dict):
+            flat |= _defining(value, f"{prefix}{key}.")
+        elif not (prefix.endswith("train.") and key in OPERATIONAL):
+            flat[prefix + key] = value
+    return flat

@@ -1,0 +1,71 @@
+"""Scores and pictures during training, through the same predictor that serves."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from handcore import drawing
+from handcore.crop import CropSettings
+from handcore.predictor import Answer, Query
+from handcore.protocols import Protocol, score
+from handcore.sample import Row
+from handcore.skeleton import JOINT_NAMES, TIPS, WRIST
+from handnets.backend import TorchBackend
+from handnets.contract import PoseModel
+from handnets.fit import Report
+from handnets.folder import predictor_of
+from handspan.evaluation.answers import answer_all
+from handspan.store.reading import RowGroup, evenly, read_rows
+
+_PICTURED_ROWS = 12
+_ATTENTION_ROWS = 4
+
+
+@dataclass(frozen=True)
+class ValidationSet:
+    prefix: str  # of its metrics
+    groups: Sequence[RowGroup]
+    protocol: Protocol
+    decides: bool  # its objective counts towards choosing the best checkpoint
+
+
+class Validator:
+    """Crops its rows once. The score is the mean objective of the deciding sets, weighted by their rows."""
+
+    def __init__(self, sets: Sequence[ValidationSet], crop: CropSettings) -> None:
+        self._sets = sets
+        self._rows = [read_rows(one.groups) for one in sets]
+        self._queries = [[Query.of_row(row, crop) for row in rows] for rows in self._rows]
+
+    def __call__(self, model: PoseModel, step: int) -> Report:
+        report, objectives, weights = Report(step), [], []
+        for one, rows, queries in zip(self._sets, self._rows, self._queries, strict=True):
+            answers = answer_all(predictor_of(model), queries)
+            values = score(answers, [row.sample for row in rows], one.protocol).values
+            report.metrics |= {f"{one.prefix}/{name}": value for name, value in values.items() if value is not None}
+            report.pictures = report.pictures or _pictures(model, rows, queries, answers)
+            if one.decides:
+                objectives.append(report.metrics[f"{one.prefix}/{one.protocol.objective}"])
+                weights.append(len(rows))
+        if objectives:
+            report.score = report.metrics["val/objective"] = float(np.average(objectives, weights=weights))
+        return report
+
+
+def _pictures(
+    model: PoseModel, rows: Sequence[Row], queries: Sequence[Query], answers: Sequence[Answer]
+) -> dict[str, np.ndarray]:
+    shown = evenly(_PICTURED_ROWS, len(rows))
+    tiles = [drawing.row_tile(rows[at], rows[at].sample.source, answers[at].hand.joints_px) for at in shown]
+    pictures = {"predictions": drawing.sheet(tiles)}
+    crops = np.stack([queries[at].pixels[0] for at in shown[:: _PICTURED_ROWS // _ATTENTION_ROWS]])
+    if (maps := TorchBackend(model).joint_maps(crops)) is not None:
+        pictures["attention"] = drawing.sheet(
+            [
+                drawing.heat_tile(crop, joint_maps[joint], JOINT_NAMES[joint])
+                for crop, joint_maps in zip(crops, maps, strict=True)
+                for joint in (WRIST, *TIPS)
+            ]
+        )
+    return pictures
