@@ -10,7 +10,6 @@ from handcore.camera import ASSUMED_FOV_DEG, Camera
 from handcore.crop import Crop, CropSettings
 from handcore.errors import InputError
 from handcore.hand import Hand
-from handcore.sample import Row
 from handcore.skeleton import Side
 
 # [N, H, W, 3] uint8 crops to arrays in the crop's frame: joints_mm [N, 21, 3], joints_px [N, 21, 2],
@@ -31,11 +30,6 @@ class Query:
         views = {"right": (crop, pixels), "left": (replace(crop, mirrored=True), pixels[:, ::-1])}
         chosen = list(views.values()) if side == "unknown" else [views[side]]
         return cls(tuple(c for c, _ in chosen), tuple(p for _, p in chosen), assumed)
-
-    @classmethod
-    def of_row(cls, row: Row, settings: CropSettings) -> "Query":
-        crop = Crop.around(row.box_px, row.camera, settings)
-        return cls.of(crop, row.pixels(crop), row.sample.side, {})
 
 
 @dataclass(frozen=True)

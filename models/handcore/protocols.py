@@ -28,6 +28,7 @@ class Protocol:
     auc_range: tuple[float, float] = (0.0, 50.0)  # mm; in 2D, per cent of the box's longer side
     auc_points: int = 100
     sides_apart: bool = False  # average 42 joints, left and right hands weighing the same
+    occluded: bool = False  # two patches are pasted over each hand, the same ones for every model
 
     @property
     def thresholds(self) -> np.ndarray:
@@ -71,6 +72,7 @@ PROTOCOLS = {
         Protocol("freihand", root="camera", alignment="rotation_or_mirror"),
         Protocol("ho3d", scale="palm", alignment="rotation_or_mirror"),
         Protocol("interhand", sides_apart=True),
+        Protocol("occluded", occluded=True),
     )
 }
 
@@ -79,6 +81,11 @@ def protocol_named(name: str) -> Protocol:
     if name.lower() not in PROTOCOLS:
         raise InputError(f"there is no protocol '{name}'. {choices(name, PROTOCOLS)}")
     return PROTOCOLS[name.lower()]
+
+
+def as_cost(name: str, value: float) -> float:
+    """A score turned so that lower is better. Applying it twice gives the score back."""
+    return -value if name.endswith("auc") else value
 
 
 def first_supported(samples: Sequence[Sample], data: str) -> Protocol:
@@ -97,6 +104,10 @@ class Scores:
     pck: np.ndarray  # at the protocol's thresholds
     per_joint: np.ndarray  # [21]
     per_sample: np.ndarray  # [N], NaN for a sample without the labels
+
+    @property
+    def numbers(self) -> dict[str, float]:
+        return {name: value for name, value in self.values.items() if value is not None}
 
     def to_json(self) -> dict[str, Any]:
         scored = int((~np.isnan(self.per_sample)).sum())

@@ -18,6 +18,8 @@ import handspan
 from handcore.errors import InputError
 from handspan.settings import Settings, redacted
 
+# Workers' errors come back as exceptions, and their logs stay in Ray's session folder.
+_QUIET: dict[str, Any] = {"logging_level": logging.WARNING, "log_to_driver": False}
 _OBJECT_STORE_BYTES_PER_CORE = 256 * 2**20
 # Ray keeps the first token that a process reads, so every private Ray of this process gets the same one.
 _PRIVATE_TOKEN = secrets.token_hex(32)
@@ -30,13 +32,13 @@ def local_cores() -> int:
 @contextmanager
 def connected(settings: Settings, logical_cpus: int = 0) -> Iterator[None]:
     """Ray, for the length of the block. A private one offers at least `logical_cpus`."""
-    address = _reachable(settings.ray_address) if settings.ray_address not in (None, "local") else None
+    address = _reachable(settings.ray_address) if settings.ray_address else None
     if address is None:
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on any system: one node, on loopback
     import ray
 
     if ray.is_initialized():
-        _configure_data()
+        configure_data()
         yield
         return
     with tempfile.TemporaryDirectory(prefix="handspan-ray-") as home:
@@ -45,7 +47,7 @@ def connected(settings: Settings, logical_cpus: int = 0) -> Iterator[None]:
                 _join(address)
             else:
                 _start_private(Path(home), max(logical_cpus, local_cores()))
-            _configure_data()
+            configure_data()
             yield
         finally:
             ray.shutdown()
@@ -113,7 +115,7 @@ def _join(address: str) -> None:
         ray.init(
             address=address,
             runtime_env=None if "py_modules" in job else {"py_modules": packages},
-            logging_level=logging.WARNING,
+            **_QUIET,
         )
     except (ConnectionError, ray.exceptions.AuthenticationError) as error:
         raise InputError(f"RAY_ADDRESS={address} cannot be joined: {error}") from None
@@ -135,13 +137,13 @@ def _start_private(home: Path, cpus: int) -> None:
             include_dashboard=False,
             object_store_memory=_OBJECT_STORE_BYTES_PER_CORE * max(min(local_cores(), 32), 4),
             runtime_env={"env_vars": {"HOME": real_home}},
-            logging_level=logging.WARNING,
+            **_QUIET,
         )
     finally:
         os.environ["HOME"] = real_home
 
 
-def _configure_data() -> None:
+def configure_data() -> None:
     import ray.data
 
     context = ray.data.DataContext.get_current()

@@ -23,7 +23,8 @@ class Settings:
     def from_environment(cls) -> "Settings":
         storage = _storage(os.environ.get("HANDSPAN_STORAGE", "").strip())
         tracking_uri = _tracking_uri(os.environ.get("MLFLOW_TRACKING_URI", "").strip(), storage)
-        return cls(storage, tracking_uri, os.environ.get("RAY_ADDRESS", "").strip() or None)
+        address = os.environ.get("RAY_ADDRESS", "").strip()
+        return cls(storage, tracking_uri, None if address in ("", "local") else address)
 
     @classmethod
     def announced(cls) -> "Settings":

@@ -17,11 +17,15 @@ class PoseLength(nn.Module):
 
     average: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, every: int) -> None:
         super().__init__()
+        self._every, self._calls = every, 0
         self.register_buffer("average", torch.zeros(()))
 
     def forward(self, offsets_m: Tensor, tokens: Tensor) -> dict[str, Tensor]:
+        self._calls += 1
+        if (self._calls - 1) % self._every:
+            return {"length": self.average.clone(), "average_length": self.average.clone()}
         direction = functional.normalize(torch.randn_like(offsets_m).flatten(1)).view_as(offsets_m)
         [gradient] = torch.autograd.grad((offsets_m * direction).sum(), tokens, create_graph=True)
         length = gradient.flatten(1).norm(dim=1)
@@ -60,6 +64,8 @@ def scat_losses(output: Output, batch: TensorBatch, weights: ScatLoss, crop_size
     if "length" in output.extras:
         length, average = output.extras["length"], output.extras["average_length"]
         unit = average.clamp(min=1e-12) if weights.pose_length_form == "relative" else 1
-        terms["pose_length"] = weights.pose_length * ((length - average) / unit).square().mean()
+        terms["pose_length"] = (
+            weights.pose_length * weights.pose_length_every * ((length - average) / unit).square().mean()
+        )
         watched["pose_length"] = length.detach().mean()
     return Losses(terms, watched)

@@ -36,7 +36,7 @@ class Scat(PoseModel):
         )
         self.regressor = nn.Linear(_CONTEXT_WIDTH + 3 + 3 * JOINTS, 3 + 3 * JOINTS)
         self.side = nn.Linear(_CONTEXT_WIDTH, 1)
-        self.pose_length = PoseLength()
+        self.pose_length = PoseLength(settings.loss.pose_length_every)
 
     def forward(self, crops: Tensor, state: State) -> tuple[Output, State]:
         maps, pooled = self._features(crops)

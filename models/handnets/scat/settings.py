@@ -15,6 +15,7 @@ class ScatLoss:
     joints_2d: float = 10.0  # mean absolute error, in pixels of a 224 crop
     pose_length: float = 10.0
     pose_length_form: Literal["absolute", "relative"] = "absolute"  # (L - a)^2, or (L / a - 1)^2
+    pose_length_every: int = 1  # lazy regularisation: every n-th step, at n times the weight
     coarse: float = 0.0  # the 3D loss on the coarse pose
     consistency: float = 0.0  # the 3D loss between two augmentations of a picture
     side: float = 10.0
@@ -23,6 +24,8 @@ class ScatLoss:
         for name, weight in vars(self).items():
             if not isinstance(weight, str) and not 0 <= weight < float("inf"):
                 raise InputError(f"{name} must be zero or more")
+        if self.pose_length_every < 1:
+            raise InputError("pose_length_every must be at least 1")
 
 
 @dataclass(frozen=True)

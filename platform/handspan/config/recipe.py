@@ -11,6 +11,7 @@ from handnets.catalog import MODELS, ModelSettings
 from handnets.schedule import Precision
 
 Count = Annotated[int, Field(ge=1)]
+Objective = Literal["mpjpe_mm", "pa_mpjpe_mm", "accel_mm", "auc", "pa_auc", "error_2d_px", "error_2d_percent"]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$")]
 
 
@@ -50,6 +51,8 @@ class Data(Section):
     val: Annotated[tuple[Validation, ...], _entries("protocol")] = ()  # by default, the training sets' own
     watch: Annotated[tuple[Validation, ...], _entries("protocol")] = ()  # scored too, but never picks a checkpoint
     val_rows: Count = 1024
+    val_occluded: bool = False  # also score the first validation set with occluders pasted on
+    objective: Objective | None = None  # picks the best checkpoint; by default, the protocol's mean error
     augment: Augmentation = Augmentation()
 
 
@@ -97,6 +100,9 @@ class Recipe(Section):
     @classmethod
     def _typed(cls, given: dict[str, Any]) -> dict[str, Any]:
         return _only(given, settings_json(model_settings(given)))
+
+    def named(self, name: str) -> "Recipe":
+        return self.model_copy(update={"run": self.run.model_copy(update={"name": name})})
 
     @property
     def all_stages(self) -> dict[str, Stage]:

@@ -67,6 +67,6 @@ def labels_of(dataset: Dataset) -> list[Sample]:
 def evaluate(
     predictor: Predictor, dataset: Dataset, labels: list[Sample], protocol: Protocol, settings: Settings
 ) -> Result:
-    answers = answer_dataset(predictor, dataset, settings)
+    answers = answer_dataset(predictor, dataset, protocol, settings)
     overlap = sorted(dataset.groups.intersection(predictor.lineage.get("training_groups", ())))
     return Result(predictor.name, dataset, score(answers, labels, protocol), answers, overlap)

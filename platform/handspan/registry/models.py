@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import tempfile
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,7 +37,8 @@ def register(client: "MlflowClient", run_id: str, folder: Path, name: str, tags:
     for earlier in client.search_model_versions(f"run_id = '{run_id}'"):
         if earlier.name == name:
             return f"models:/{name}/{earlier.version}"
-    with tempfile.TemporaryDirectory() as temporary:
+    with tempfile.TemporaryDirectory() as temporary, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*Add type hints")
         copy, wrapped = Path(temporary, "model"), Path(temporary, "wrapped")
         shutil.copytree(folder, copy)  # MLflow keeps the folder's own name
         os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")

@@ -1,16 +1,18 @@
 """The datasets of a run: pinned to versions, opened and checked before anything starts."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
 from handcore.errors import InputError
+from handcore.metrics import consecutive_triples
 from handcore.protocols import Protocol, first_supported, protocol_named
 from handcore.sample import Row
 from handcore.skeleton import known
-from handspan.config.recipe import Recipe, Stage, Validation
+from handspan.config.recipe import Data, Recipe, Train, Validation
 from handspan.store.checks import unit_problem
 from handspan.store.datasets import Dataset, Reference, Store
 from handspan.store.reading import read_rows, spread
@@ -18,12 +20,14 @@ from handspan.store.reading import read_rows, spread
 EMBEDDED = "synthetic"  # rendered on first use
 _SAMPLED_ROWS = 2048
 
+Pins = dict[str, int]  # the version of each dataset that a recipe names without one
+
 
 @dataclass(frozen=True)
 class Scored:
     dataset: Dataset
     protocol: Protocol
-    decides: bool
+    objective: str | None  # the score that counts towards choosing a checkpoint; None if only watched
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,9 @@ class StageInputs:
     weights: list[float]
     labels: list[list[Row]]  # a sample of each source, without pictures
     scored: list[Scored]
-    steps: int
+
+    def steps(self, train: Train) -> int:
+        return train.steps or math.ceil(train.epochs * sum(source.rows for source in self.sources) / train.batch_size)
 
 
 def references(recipe: Recipe) -> Iterator[tuple[str, Reference]]:
@@ -40,11 +46,11 @@ def references(recipe: Recipe) -> Iterator[tuple[str, Reference]]:
     for name, stage in recipe.all_stages.items():
         for key in ("train", "val", "watch"):
             for entry in getattr(stage.data, key):
-                yield (f"stages.{name}.data.{key}" if recipe.stages else f"data.{key}", Reference.parse(entry.name))
+                yield f"stages.{name}.data.{key}" if recipe.stages else f"data.{key}", Reference.parse(entry.name)
 
 
-def pin(recipe: Recipe, store: Store, pending: tuple[str, ...] = ()) -> dict[str, int]:
-    """Today's version of each dataset named without one, except those `pending`."""
+def pin(recipe: Recipe, store: Store, pending: Collection[str] = ()) -> Pins:
+    """Today's versions, except of the datasets still `pending`."""
     pins = {}
     for key, reference in references(recipe):
         if reference.name not in pending:
@@ -57,21 +63,20 @@ def pin(recipe: Recipe, store: Store, pending: tuple[str, ...] = ()) -> dict[str
     return pins
 
 
-def stage_inputs(stage: Stage, store: Store, pins: dict[str, int]) -> StageInputs:
+def recipe_inputs(recipe: Recipe, store: Store, pins: Pins) -> dict[str, StageInputs]:
+    return {name: _inputs(stage.data, store, frozenset(pins.items())) for name, stage in recipe.all_stages.items()}
+
+
+@lru_cache(maxsize=16)
+def _inputs(data: Data, store: Store, pins: frozenset[tuple[str, int]]) -> StageInputs:
     def pinned(text: str, *prefer: str) -> Dataset:
         reference = Reference.parse(text)
-        return store.open(str(replace(reference, version=reference.version or pins[reference.name])), prefer)
-
-    def scored(dataset: Dataset, protocol: str | None, decides: bool) -> Scored:
-        samples = [row.sample for row in read_rows(spread(dataset.row_groups, stage.data.val_rows), pictures=False)]
-        chosen = protocol_named(protocol) if protocol else first_supported(samples, str(dataset))
-        chosen.require(samples, str(dataset))
-        return Scored(dataset, chosen, decides)
+        return store.open(str(replace(reference, version=reference.version or dict(pins)[reference.name])), prefer)
 
     def named(entries: tuple[Validation, ...], decides: bool, *prefer: str) -> list[Scored]:
-        return [scored(pinned(entry.name, *prefer), entry.protocol, decides) for entry in entries]
+        return [_scored(pinned(entry.name, *prefer), entry.protocol, data, decides) for entry in entries]
 
-    sources = [pinned(source.name, "train") for source in stage.data.train]
+    sources = [pinned(source.name, "train") for source in data.train]
     labels = [read_rows(spread(source.row_groups, _SAMPLED_ROWS), pictures=False) for source in sources]
     for source, rows in zip(sources, labels, strict=True):
         if not any(known(row.sample.joints_px).any() for row in rows):
@@ -79,21 +84,28 @@ def stage_inputs(stage: Stage, store: Store, pins: dict[str, int]) -> StageInput
         if problem := unit_problem(np.array([row.sample.joints_mm for row in rows])):
             raise InputError(f"data.train: in {source}, {problem}. Correct the labels and ingest them again.")
 
-    own = [
-        replace(source, split="val")
+    scored = named(data.val, True, "val") or [
+        _scored(replace(source, split="val"), None, data, True)
         for source in sources
         if source.split == "train" and "val" in source.manifest.counts
     ]
-    deciding = named(stage.data.val, True, "val") or [scored(dataset, None, True) for dataset in own]
     # Millimetres and per cent cannot be averaged, so 2D scores decide only where there are no others.
-    if any(one.protocol.space == "3d" for one in deciding):
-        deciding = [replace(one, decides=one.protocol.space == "3d") for one in deciding]
-    rows = sum(source.rows for source in sources)
-    return StageInputs(
-        sources=sources,
-        weights=[source.weight for source in stage.data.train],
-        labels=labels,
-        scored=sorted(deciding, key=lambda one: not one.decides)
-        + named(stage.data.watch, False, "val", "test", "train"),
-        steps=stage.train.steps or math.ceil(stage.train.epochs * rows / stage.train.batch_size),
-    )
+    if any(one.protocol.space == "3d" for one in scored):
+        scored = [one if one.protocol.space == "3d" else replace(one, objective=None) for one in scored]
+        scored.sort(key=lambda one: one.objective is None)
+    scored += named(data.watch, False, "val", "test", "train")
+    return StageInputs(sources, [source.weight for source in data.train], labels, scored)
+
+
+def _scored(dataset: Dataset, protocol: str | None, data: Data, decides: bool) -> Scored:
+    samples = [row.sample for row in read_rows(spread(dataset.row_groups, data.val_rows), pictures=False)]
+    chosen = protocol_named(protocol) if protocol else first_supported(samples, str(dataset))
+    chosen.require(samples, str(dataset))
+    if not decides:
+        return Scored(dataset, chosen, None)
+    objective = data.objective or chosen.objective
+    if objective == "accel_mm" and not len(consecutive_triples(samples)):
+        raise InputError(f"the objective accel_mm needs consecutive frames, and {dataset} has none")
+    if objective.endswith("_mm") and chosen.space == "2d":
+        raise InputError(f"the objective {objective} needs 3D labels, and {dataset} is scored in 2D")
+    return Scored(dataset, chosen, objective)

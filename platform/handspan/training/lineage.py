@@ -38,7 +38,7 @@ def lineage_of(record: RunRecord, stages: Mapping[str, StageInputs]) -> dict[str
             groups |= source.groups
             licences.add(source.manifest.origin.licence)
             datasets.append(_described(source, name, "train"))
-        datasets += [_described(one.dataset, name, "val" if one.decides else "watch") for one in stage.scored]
+        datasets += [_described(one.dataset, name, "val" if one.objective else "watch") for one in stage.scored]
     return {
         "run_id": record.run_id,
         "config": full_config(record),

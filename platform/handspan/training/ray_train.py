@@ -1,9 +1,10 @@
 """The Ray Train adapter round `Job.run`. Rank 0's reports come back to the driver through a queue."""
 
-import logging
+import pickle
 import threading
 import uuid
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import ray
@@ -22,6 +23,9 @@ from handspan.location import Location
 from handspan.training.job import Job
 from handspan.training.resources import Placement
 
+# glibc would hand every large tensor back to the kernel, and page-fault it in again on the next step.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
+
 
 def run_on_ray(
     job: Job, placement: Placement, max_failures: int, scratch: Location, report: Callable[[Report], None]
@@ -33,6 +37,7 @@ def run_on_ray(
 
     def remaining() -> "ray.data.Dataset":
         """Called whenever the workers start, so after a failure the stream resumes with the weights."""
+        cluster.configure_data()
         mine = ray.get(shared)
         latest = mine.checkpoints.progress(LATEST)
         return mine.stream.on_ray(min(latest.step if latest else 0, mine.schedule.steps - 1))
@@ -49,18 +54,17 @@ def run_on_ray(
             name=uuid.uuid4().hex,  # resuming is the checkpoints' business, not Ray's
             storage_path=scratch.path,
             storage_filesystem=scratch.filesystem,
+            worker_runtime_env={"env_vars": _KEEP_FREED_MEMORY},
             failure_config=ray.train.FailureConfig(max_failures=max_failures),
         ),
     )
-    errors: list[Exception] = []
-    finished = threading.Event()
+    messages, finished = _Messages(report), threading.Event()
 
     def relay() -> None:
         while True:
             last_look = finished.is_set()
             try:
-                message = queue.get(timeout=0.3)
-                errors.append(message) if isinstance(message, Exception) else report(message)
+                messages.take(pickle.loads(queue.get(timeout=0.5)))
             except Empty:
                 if last_look:
                     return
@@ -70,27 +74,50 @@ def run_on_ray(
     try:
         trainer.fit()
     except ray.train.TrainingFailedError as error:
-        errors.append(RunError(f"the workers failed {max_failures + 1} times. Last: {error}"))
+        messages.take(RunError(f"the workers failed {max_failures + 1} times. Last: {error}"))
     finally:
         finished.set()
         listener.join()
     queue.shutdown()
     scratch.delete()
-    if errors:
-        raise errors[0]
+    if messages.error:
+        raise messages.error
+
+
+@dataclass
+class _Messages:
+    """What the workers send: the step that they start from, reports, and at most one error that matters."""
+
+    report: Callable[[Report], None]
+    started: bool = False
+    error: Exception | None = None
+
+    def take(self, message: int | Report | Exception) -> None:
+        if isinstance(message, Exception):
+            self.error = self.error or message
+        elif isinstance(message, Report):
+            self.report(message)
+        else:
+            if self.started:
+                say(f"a worker was lost; all of them have restarted from step {message}")
+            self.started = True
 
 
 def _worker(config: dict[str, Any]) -> None:
-    logging.getLogger("ray.data").setLevel(logging.ERROR)
     job: Job = ray.get(config["job"][0])
     context, queue = ray.train.get_context(), config["queue"]
     torch.set_num_threads(max(min(config["threads"], cluster.local_cores() // context.get_local_world_size()), 1))
 
+    def send(message: int | Report | Exception) -> None:
+        queue.put(pickle.dumps(message))  # as bytes, or the queue's process would import torch
+
     def batches(done: int) -> Iterable[Batch]:
+        if context.get_world_rank() == 0:
+            send(done)
         size = job.stream.plan.batch_size // context.get_world_size()
         return ray.train.get_dataset_shard("train").iter_batches(batch_size=size, prefetch_batches=2)
 
     try:
-        job.run(queue.put, ray.train.torch.get_device(), batches)
+        job.run(send, ray.train.torch.get_device(), batches)
     except (InputError, RunError) as error:  # damaged data or divergence: a retry would meet it again
-        queue.put(getattr(error, "cause", error))
+        send(getattr(error, "cause", error))

@@ -8,6 +8,7 @@ from handcore.errors import InputError
 from handspan.config.recipe import Train
 
 _DATA_CPUS = 1  # Ray Data needs one whole free CPU
+_SMALL_SHARE = 4
 
 
 @dataclass(frozen=True)
@@ -15,47 +16,54 @@ class Placement:
     workers: int
     gpu: bool
     cpus: float  # reserved by each worker
-    threads: int  # used by each worker; on a small machine it borrows the data tasks' idle time
+    threads: int  # used by each worker
 
 
-def private_cpus(train: Train, cores: int) -> int:
-    """The logical CPUs that a private Ray must offer for this run, on a machine of `cores`."""
-    needed = train.workers * (train.cpus_per_worker or 1)
+def private_cpus(train: Train, cores: int, at_once: int = 1) -> int:
+    """The logical CPUs that a private Ray must offer for `at_once` such runs, on a machine of `cores`."""
+    needed = at_once * train.workers * (train.cpus_per_worker or 1)
     if needed > cores:
         raise InputError(
-            f"too few CPUs: train.workers={train.workers} needs {needed:g}, and this machine has {cores}. "
-            "Lower train.workers, or set RAY_ADDRESS to a larger cluster."
+            f"too few CPUs: {_asked(train, at_once)} needs {needed:g}, and this machine has {cores}. "
+            "Lower it, or set RAY_ADDRESS to a larger cluster."
         )
     return max(cores, math.ceil(needed) + _DATA_CPUS)
 
 
-def place(train: Train, nodes: Sequence[Mapping[str, float]], limits: Mapping[str, int] | None = None) -> Placement:
-    """Fits the workers on `nodes`, or within the `limits` of a cluster that grows."""
+def place(
+    train: Train, nodes: Sequence[Mapping[str, float]], limits: Mapping[str, int] | None = None, at_once: int = 1
+) -> Placement:
+    """Fits the workers of `at_once` such runs on `nodes`, or within the `limits` of a cluster that grows."""
+    workers = train.workers * at_once
     cpus, gpus = ((limits.get(k, 0) if limits else sum(node.get(k, 0) for node in nodes)) for k in ("CPU", "GPU"))
     gpu = train.device == "gpu" or (train.device == "auto" and gpus > 0)
-    if gpu and train.workers > gpus:
+    if gpu and workers > gpus:
         raise InputError(
-            f"too few GPUs: train.workers={train.workers} needs one each, and there are {gpus:g}. "
-            "Lower train.workers, or set train.device=cpu."
+            f"too few GPUs: {_asked(train, at_once)} needs {workers}, and there are {gpus:g}. "
+            "Lower it, or set train.device=cpu."
         )
 
     def fits(each: float) -> bool:
-        slots = sum(min(n.get("CPU", 0) // each, n.get("GPU", 0) if gpu else math.inf) for n in nodes)
-        if not limits and slots < train.workers:
-            return False
-        return train.workers * each + _DATA_CPUS <= cpus
+        slots = sum(min(node.get("CPU", 0) // each, node.get("GPU", 0) if gpu else math.inf) for node in nodes)
+        return (bool(limits) or slots >= workers) and workers * each + _DATA_CPUS <= cpus
 
-    # On CPUs the network takes three quarters of them, and decoding the rest.
-    share = 1 if gpu or limits else max(int(cpus // train.workers), 1)
-    options = [train.cpus_per_worker] if train.cpus_per_worker else range(max(share * 3 // 4, 1), 0, -1)
-    for each in options:
-        if fits(each):
-            return Placement(
-                train.workers, gpu, each, share if not train.cpus_per_worker and share <= 4 else math.ceil(each)
-            )
-    each = train.cpus_per_worker or 1
+    if train.cpus_per_worker:
+        if fits(train.cpus_per_worker):
+            return Placement(train.workers, gpu, train.cpus_per_worker, math.ceil(train.cpus_per_worker))
+    else:
+        # On CPUs the network reserves three quarters of its share, and decoding gets the rest. A small share
+        # has no whole CPU that decoding would keep busy, so there the network's threads use all of it.
+        share = 1 if gpu or limits else max(int(cpus // workers), 1)
+        for each in range(max(share * 3 // 4, 1), 0, -1):
+            if fits(each):
+                return Placement(train.workers, gpu, each, share if share <= _SMALL_SHARE else each)
+    needed = workers * (train.cpus_per_worker or 1)
     raise InputError(
-        f"too few CPUs: train.workers={train.workers} needs {each:g} each, on one node, and Ray Data "
-        f"{_DATA_CPUS} more, but the cluster has {cpus:g}. Lower train.workers, or start Ray with "
-        f"--num-cpus {math.ceil(train.workers * each) + _DATA_CPUS} or more."
+        f"too few CPUs: {_asked(train, at_once)} needs {needed:g}, each worker's on one node, and Ray Data needs "
+        f"{_DATA_CPUS} more, but the cluster has {cpus:g}. Lower it, or start Ray with "
+        f"--num-cpus {math.ceil(needed) + _DATA_CPUS} or more."
     )
+
+
+def _asked(train: Train, at_once: int) -> str:
+    return f"train.workers={train.workers}" + (f" times concurrency={at_once}" if at_once > 1 else "")

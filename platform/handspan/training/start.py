@@ -1,31 +1,58 @@
 """The weights that a run begins with. The driver makes them, so workers need neither a hub nor a registry."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 
 from handcore.errors import InputError
 from handcore.metrics import per_joint_mean
-from handnets.catalog import ModelSettings
+from handnets.checkpoint import Checkpoints, Progress
 from handnets.contract import PoseModel
+from handspan.config.documents import merged
+from handspan.config.loading import explained
+from handspan.config.recipe import Recipe, model_settings, settings_json
 from handspan.evaluation.baseline import mean_pose
-from handspan.registry.models import Loaded
+from handspan.location import Location
+from handspan.registry.models import Loaded, open_model
+from handspan.settings import Settings
 from handspan.training.inputs import StageInputs
 
+START = "start.safetensors"
 
-def starting_model(settings: ModelSettings, seed: int, parent: Loaded | None) -> PoseModel:
-    torch.manual_seed(seed)
-    model = settings.build(fresh=parent is None)
-    if parent:
-        try:
-            model.load_state_dict(parent.model.state_dict())
-        except RuntimeError:
-            was = vars(parent.model.settings)
-            changed = [f"model.{k}={was.get(k)}" for k, v in vars(settings).items() if v != was.get(k) and k != "loss"]
-            raise InputError(
-                f"init_from: the weights of {parent.name} do not fit this recipe's model. It has "
-                f"{', '.join(changed)}: set those, or use the recipe `finetune`, which takes them from it."
-            ) from None
-    return model
+
+@dataclass(frozen=True)
+class Start:
+    model: PoseModel
+    parent: Loaded | None
+
+    @classmethod
+    def of(cls, recipe: Recipe, settings: Settings) -> "Start":
+        """A fresh model, or the one that `init_from` names, under the recipe's own model keys."""
+        parent = open_model(recipe.init_from, settings) if recipe.init_from else None
+        inherited = settings_json(parent.model.settings) if parent else {}
+        with explained({}):
+            wanted = model_settings(merged(inherited, recipe.model))
+        torch.manual_seed(recipe.seed)
+        model = wanted.build(fresh=parent is None)
+        if parent:
+            try:
+                model.load_state_dict(parent.model.state_dict())
+            except RuntimeError:
+                scalars = {key: value for key, value in inherited.items() if not isinstance(value, dict)}
+                had = [
+                    f"model.{key}={value}" for key, value in scalars.items() if recipe.model.get(key, value) != value
+                ]
+                raise InputError(
+                    f"init_from: the weights of {parent.name} do not fit this recipe's model. It has "
+                    f"{', '.join(had)}: set those, or use the recipe `finetune`, which takes them from it."
+                ) from None
+        return cls(model, parent)
+
+    def save(self, folder: Location, first_stage: StageInputs) -> None:
+        if not self.parent:
+            self.model.template_mm.copy_(torch.from_numpy(training_mean(self.model, first_stage)))
+        Checkpoints(folder).save(START, Progress(0), self.model)
 
 
 def training_mean(model: PoseModel, inputs: StageInputs) -> np.ndarray:

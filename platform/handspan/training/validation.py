@@ -8,14 +8,14 @@ import numpy as np
 from handcore import drawing
 from handcore.crop import CropSettings
 from handcore.predictor import Answer, Query
-from handcore.protocols import Protocol, score
+from handcore.protocols import Protocol, as_cost, score
 from handcore.sample import Row
 from handcore.skeleton import JOINT_NAMES, TIPS, WRIST
 from handnets.backend import TorchBackend
 from handnets.contract import PoseModel
 from handnets.fit import Report
 from handnets.folder import predictor_of
-from handspan.evaluation.answers import answer_all
+from handspan.evaluation.answers import answer_all, queries_of
 from handspan.store.reading import RowGroup, evenly, read_rows
 
 _PICTURED_ROWS = 12
@@ -27,7 +27,7 @@ class ValidationSet:
     prefix: str  # of its metrics
     groups: Sequence[RowGroup]
     protocol: Protocol
-    decides: bool  # its objective counts towards choosing the best checkpoint
+    objective: str | None  # the score that counts towards choosing the best checkpoint
 
 
 class Validator:
@@ -36,17 +36,17 @@ class Validator:
     def __init__(self, sets: Sequence[ValidationSet], crop: CropSettings) -> None:
         self._sets = sets
         self._rows = [read_rows(one.groups) for one in sets]
-        self._queries = [[Query.of_row(row, crop) for row in rows] for rows in self._rows]
+        self._queries = [queries_of(rows, crop, one.protocol) for one, rows in zip(sets, self._rows, strict=True)]
 
     def __call__(self, model: PoseModel, step: int) -> Report:
         report, objectives, weights = Report(step), [], []
         for one, rows, queries in zip(self._sets, self._rows, self._queries, strict=True):
             answers = answer_all(predictor_of(model), queries)
-            values = score(answers, [row.sample for row in rows], one.protocol).values
-            report.metrics |= {f"{one.prefix}/{name}": value for name, value in values.items() if value is not None}
+            numbers = score(answers, [row.sample for row in rows], one.protocol).numbers
+            report.metrics |= {f"{one.prefix}/{name}": value for name, value in numbers.items()}
             report.pictures = report.pictures or _pictures(model, rows, queries, answers)
-            if one.decides:
-                objectives.append(report.metrics[f"{one.prefix}/{one.protocol.objective}"])
+            if one.objective:
+                objectives.append(as_cost(one.objective, numbers[one.objective]))
                 weights.append(len(rows))
         if objectives:
             report.score = report.metrics["val/objective"] = float(np.average(objectives, weights=weights))

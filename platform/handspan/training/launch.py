@@ -1,0 +1,60 @@
+"""Every check that needs no cluster, then the cluster, then the checks that need one."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from handcore.errors import InputError
+from handspan import cluster
+from handspan.config.recipe import Recipe
+from handspan.console import say
+from handspan.readers import synthetic
+from handspan.registry.client import check_reachable
+from handspan.settings import Settings
+from handspan.store.datasets import Store
+from handspan.store.ingest import ingest, on_ray
+from handspan.training.inputs import EMBEDDED, Pins, pin, recipe_inputs, references
+from handspan.training.resources import place, private_cpus
+
+
+@contextmanager
+def launched(
+    recipes: Sequence[Recipe], settings: Settings, pins: Pins | None, check_models: Callable[[], None], at_once: int = 1
+) -> Iterator[Pins]:
+    """A cluster that can run `at_once` of any of `recipes`, and the dataset versions for them to use.
+
+    `pins` are those of a run that is resuming. `check_models` imports torch, so it comes late.
+    """
+    store, trains = Store(settings.storage), [stage.train for one in recipes for stage in one.all_stages.values()]
+    named = {reference.name for recipe in recipes for _, reference in references(recipe)}
+    pending = {EMBEDDED} & named if not store.versions(EMBEDDED) else set()
+    if pins is None:
+        pins = {name: version for recipe in recipes for name, version in pin(recipe, store, pending).items()}
+    check_reachable(settings)
+
+    with ExitStack() as stack:
+
+        def connect(logical_cpus: int = 0) -> None:
+            stack.enter_context(cluster.connected(settings, logical_cpus))
+            for train in trains:
+                place(train, cluster.nodes(), cluster.autoscaling_limits(), at_once)
+            cluster.require_shared_storage(settings)
+
+        if settings.ray_address:
+            connect()
+        else:
+            logical_cpus = max(private_cpus(train, cluster.local_cores(), at_once) for train in trains)
+        for train in trains:
+            if train.batch_size % train.workers:
+                raise InputError(
+                    f"train.batch_size={train.batch_size} is the global batch, "
+                    f"so it must be a multiple of train.workers={train.workers}"
+                )
+        for recipe in () if pending else recipes:
+            recipe_inputs(recipe, store, pins)
+        check_models()
+        if not settings.ray_address:
+            connect(logical_cpus)
+        if pending:
+            say(f"there is no dataset '{EMBEDDED}' yet, so {synthetic.DEFAULT_ROWS} hands are rendered")
+            pins[EMBEDDED] = ingest(synthetic.read(), synthetic.ORIGIN, store, EMBEDDED, on_ray(settings)).version
+        yield pins

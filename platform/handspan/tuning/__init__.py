@@ -1,0 +1,1 @@
+"""Campaigns on Ray Tune: searches, and ablations with error bars."""

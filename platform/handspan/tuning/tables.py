@@ -1,0 +1,149 @@
+"""A campaign's results as Markdown, CSV, LaTeX and a plot."""
+
+import csv
+import io
+import re
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from matplotlib.figure import Figure
+
+from handcore.protocols import as_cost
+from handspan.config.campaign import Campaign
+from handspan.tuning.trials import Trial
+
+_TITLES = {
+    "mpjpe_mm": "MPJPE (mm)",
+    "coarse_mpjpe_mm": "Coarse (mm)",
+    "pa_mpjpe_mm": "Aligned (mm)",
+    "accel_mm": "Acceleration error (mm)",
+    "occluded_mpjpe_mm": "Occluded (mm)",
+}
+
+
+@dataclass(frozen=True)
+class Spread:
+    mean: float
+    deviation: float | None  # the sample standard deviation; None for one value
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Spread | None":
+        return cls(statistics.mean(values), statistics.stdev(values) if len(values) > 1 else None) if values else None
+
+    def __str__(self) -> str:
+        digits = 3 if abs(self.mean) < 1 else 1
+        return f"{self.mean:.{digits}f}" + ("" if self.deviation is None else f" ± {self.deviation:.{digits}f}")
+
+
+Cell = str | int | float | Spread | None
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]
+    rows: list[list[Cell]]
+
+    def markdown(self) -> str:
+        def line(cells: Sequence[str]) -> str:
+            return "| " + " | ".join(re.sub(r"([\\|<>`*\[\]])", r"\\\1", cell) for cell in cells) + " |\n"
+
+        return "".join([line(self.header), "|" + " --- |" * len(self.header) + "\n", *map(line, self._texts())])
+
+    def latex(self) -> str:
+        words = {"\\": "textbackslash", "~": "textasciitilde", "^": "textasciicircum", "<": "textless"}
+        words |= {">": "textgreater", "|": "textbar"}
+        escapes = {c: f"\\{c}" for c in "&%$#_{}"} | {c: f"\\{word}{{}}" for c, word in words.items()}
+        table = str.maketrans(escapes | {"±": r"$\pm$", "[": "{[}", "*": "{*}"})
+        header, *rows = (" & ".join(c.translate(table) for c in row) + r" \\" for row in [self.header, *self._texts()])
+        start = f"\\begin{{tabular}}{{l{'r' * (len(self.header) - 1)}}}"
+        return "\n".join([start, r"\hline", header, r"\hline", *rows, r"\hline", "\\end{tabular}\n"])
+
+    def csv(self) -> str:
+        """Full precision, with the mean and the deviation in a column each."""
+        paired = [
+            any(isinstance(c, Spread) and c.deviation is not None for c in col) for col in zip(*self.rows, strict=True)
+        ]
+
+        def values(cell: Cell, pair: bool) -> list[Cell]:
+            if isinstance(cell, str) and re.match(r"\s*[=+\-@]", cell):
+                cell = f"'{cell}"  # or a spreadsheet would run it
+            return ([cell.mean, cell.deviation] if isinstance(cell, Spread) else [cell, None])[: 1 + pair]
+
+        header = [
+            [f"{name} mean", f"{name} std"] if pair else [name] for name, pair in zip(self.header, paired, strict=True)
+        ]
+        out = io.StringIO()
+        writer = csv.writer(out, lineterminator="\n")
+        writer.writerow(values(name, False)[0] for names in header for name in names)
+        writer.writerows(
+            [v for cell, pair in zip(row, paired, strict=True) for v in values(cell, pair)] for row in self.rows
+        )
+        return out.getvalue()
+
+    def _texts(self) -> list[list[str]]:
+        def text(cell: Cell) -> str:
+            return "-" if cell is None else f"{cell:.3g}" if isinstance(cell, float) else " ".join(str(cell).split())
+
+        return [[text(cell) for cell in row] for row in self.rows]
+
+
+def table_of(campaign: Campaign, trials: Sequence[Trial]) -> Table:
+    names = dict.fromkeys([campaign.spec.objective, *_TITLES])
+    shown = [name for name in names if any(name in trial.metrics for trial in trials)]
+    titles = [_TITLES.get(name, name) for name in shown]
+
+    def scores(these: Sequence[Trial]) -> list[Cell]:
+        return [Spread.of([trial.metrics[name] for trial in these if name in trial.metrics]) for name in shown]
+
+    if campaign.searches:
+        keys = list(campaign.spec.space)
+        rows: list[list[Cell]] = [
+            [t.number, t.status, t.history[-1][0] if t.history else 0, *map(t.params.get, keys), *scores([t])]
+            for t in trials
+        ]
+        return Table(["Trial", "Status", "Steps", *keys, *titles], rows)
+    published, rows = campaign.spec.published, []
+    for variant in campaign.spec.variants:
+        runs = [trial for trial in trials if trial.variant == variant]
+        done = [trial for trial in runs if trial.status == "finished"]
+        count = len(done) if len(done) == len(runs) else f"{len(done)} of {len(runs)}"
+        rows.append([variant, count, *scores(done), *([published.values.get(variant)] if published else [])])
+    return Table(["Variant", "Seeds", *titles, *([f"Published: {published.title}"] if published else [])], rows)
+
+
+def plot_of(campaign: Campaign, trials: Sequence[Trial]) -> bytes:
+    """A search's learning curves; an ablation's seeds, means and deviations."""
+    objective = campaign.spec.objective
+    figure = Figure(
+        figsize=(7, 4 if campaign.searches else 1.4 + 0.4 * len(campaign.spec.variants)), layout="constrained"
+    )
+    axes = figure.subplots()
+    if campaign.searches:
+        for trial in (trial for trial in trials if trial.history):
+            steps, costs = zip(*trial.history, strict=True)
+            style = "o-" if trial.status == "finished" else "x:"
+            axes.plot(
+                steps, [as_cost(objective, cost) for cost in costs], style, label=f"{trial.number} {trial.status}"
+            )
+        axes.set(xlabel="Step", ylabel=_TITLES.get(objective, objective))
+        axes.legend(fontsize="small", ncols=2)
+    else:
+        for row, variant in enumerate(campaign.spec.variants):
+            values = [t.metrics[objective] for t in trials if t.variant == variant and t.status == "finished"]
+            if spread := Spread.of(values):
+                axes.errorbar(spread.mean, row, xerr=spread.deviation, fmt="o", color="C0", capsize=4)
+                axes.plot(values, [row + 0.2] * len(values), "|", color="grey")
+        axes.set_yticks(range(len(campaign.spec.variants)), list(campaign.spec.variants), parse_math=False)
+        axes.set(xlabel=f"{_TITLES.get(objective, objective)}: mean, standard deviation and each seed")
+        axes.invert_yaxis()
+    axes.grid(alpha=0.3)
+    out = io.BytesIO()
+    figure.savefig(out, format="png", dpi=150)
+    return out.getvalue()
+
+
+def result_files(campaign: Campaign, trials: Sequence[Trial]) -> dict[str, bytes]:
+    table = table_of(campaign, trials)
+    texts = {"table.md": table.markdown(), "table.csv": table.csv(), "table.tex": table.latex()}
+    return {name: text.encode() for name, text in texts.items()} | {"plot.png": plot_of(campaign, trials)}

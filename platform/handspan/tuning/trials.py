@@ -1,0 +1,60 @@
+"""A campaign's trials, as storage remembers them. This ledger, not Ray's state, is what a campaign resumes from."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Literal
+
+from handcore.errors import InputError
+from handspan.config.campaign import Params
+from handspan.location import Location
+
+FORMAT_VERSION = 1
+_FILE = "campaign.json"
+
+
+@dataclass
+class Trial:
+    number: int
+    params: Params
+    variant: str | None = None
+    status: Literal["running", "finished", "pruned", "failed"] = "running"
+    history: list[tuple[int, float]] = field(default_factory=list)  # step and cost of each validation
+    metrics: dict[str, float] = field(default_factory=dict)  # of the checkpoint with the lowest cost
+    run_id: str | None = None
+    error: str | None = None
+
+    @property
+    def cost(self) -> float:
+        return min((cost for _, cost in self.history), default=float("inf"))
+
+    def record(self, step: int, metrics: dict[str, float]) -> None:
+        """Takes one validation's metrics, named as in MLflow."""
+        if metrics["val/objective"] < self.cost:
+            kept = {k: v for k, v in metrics.items() if k.startswith("val/") or k == "train/pose_length"}
+            self.metrics = {k.removeprefix("val/").replace("/", "_"): v for k, v in kept.items()}
+            del self.metrics["objective"]
+        self.history = [point for point in self.history if point[0] < step] + [(step, metrics["val/objective"])]
+
+
+@dataclass
+class Ledger:
+    definition: str  # a hash of everything that must not change between sittings
+    run_id: str
+    pins: dict[str, int]
+    trials: list[Trial] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, folder: Location) -> "Ledger | None":
+        if (data := folder.read(_FILE)) is None:
+            return None
+        values = json.loads(data)
+        if values.pop("format_version") > FORMAT_VERSION:
+            raise InputError(f"{folder}/{_FILE} was written by a newer Handspan; upgrade")
+        return cls(**values | {"trials": [Trial(**trial) for trial in values["trials"]]})
+
+    def write(self, folder: Location) -> None:
+        folder.write(_FILE, json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}).encode())
+
+    @property
+    def leader(self) -> Trial | None:
+        return min((t for t in self.trials if t.status == "finished"), key=lambda t: t.cost, default=None)
