@@ -35,6 +35,10 @@ class Protocol:
         return np.linspace(*self.auc_range, self.auc_points)
 
     @property
+    def unit(self) -> str:
+        return "mm" if self.space == "3d" else "% of box"
+
+    @property
     def objective(self) -> str:
         """The score that ranks models."""
         return "mpjpe_mm" if self.space == "3d" else "error_2d_percent"

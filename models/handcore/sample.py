@@ -6,10 +6,21 @@ import numpy as np
 
 from handcore.camera import Camera
 from handcore.crop import Crop
+from handcore.errors import InputError, choices
 from handcore.images import decode
 from handcore.skeleton import Side, unknown_joints
 
 SPLITS = ("train", "val", "test")
+SPLIT_NAMES = {
+    **{split: split for split in SPLITS},
+    **{"training": "train", "valid": "val", "validation": "val", "testing": "test", "evaluation": "test"},
+}
+
+
+def split_named(text: str) -> str:
+    if text.strip().lower() not in SPLIT_NAMES:
+        raise InputError(f"there is no split '{text}'. {choices(text, SPLITS)}")
+    return SPLIT_NAMES[text.strip().lower()]
 
 
 @dataclass(slots=True, kw_only=True)

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import secrets
+import signal
 import socket
 import tempfile
 from collections.abc import Iterator
@@ -41,12 +42,14 @@ def connected(settings: Settings, logical_cpus: int = 0) -> Iterator[None]:
         configure_data()
         yield
         return
+    on_terminate = signal.getsignal(signal.SIGTERM)
     with tempfile.TemporaryDirectory(prefix="handspan-ray-") as home:
         try:
             if address:
                 _join(address)
             else:
                 _start_private(Path(home), max(logical_cpus, local_cores()))
+            signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler skips our cleaning up
             configure_data()
             yield
         finally:

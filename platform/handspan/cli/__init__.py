@@ -8,11 +8,11 @@ from collections.abc import Sequence
 import typer
 
 from handcore.errors import InputError, RunError
-from handspan.cli import data, evaluate, ingest, train
+from handspan.cli import data, evaluate, ingest, train, tune
 from handspan.console import say
 
 app = typer.Typer(
-    help="3D hand pose from one RGB camera: ingest datasets, train, evaluate.",
+    help="3D hand pose from one RGB camera: ingest datasets, train, tune, evaluate.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -21,7 +21,9 @@ app = typer.Typer(
 app.command()(ingest.ingest)
 app.add_typer(data.app, name="data")
 app.command()(train.train)
+app.command()(tune.tune)
 app.command()(evaluate.evaluate)
+app.command()(evaluate.submission)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

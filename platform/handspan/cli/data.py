@@ -90,3 +90,50 @@ def dump(name: Name, as_json: Json = False) -> None:
                 "size": row.size,
             }
         )
+
+
+@app.command()
+def check(
+    name: Name,
+    out: Annotated[Path | None, typer.Option(help="The PNG of the worst rows; by default, in storage.")] = None,
+    rows: Annotated[int | None, typer.Option(min=1, help="Check about this many, evenly spaced, not all.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Look for wrong units, joint orders, sides and cameras, blank pictures and leaks. Exits 1 if one fails."""
+    import numpy as np
+
+    from handcore import drawing
+    from handcore.images import encode_png
+    from handspan.console import progress
+    from handspan.store import checks
+    from handspan.store.reading import by_file, read_rows, rows_at, spread
+
+    dataset, out = _store().open(name), out and checked_out(out, ".png")
+    groups = spread(dataset.row_groups, rows or dataset.rows)
+    badness: list[list[float]] = []
+    with progress(f"check {dataset}", sum(group.rows for group in groups)) as bar:
+        for file in by_file(groups):
+            badness += map(checks.badness_of, read_rows(file))
+            bar.update(len(badness))
+    findings = checks.findings_of(np.array(badness), dataset.manifest)
+    verdict, picture = checks.verdict_of(findings), None
+    worst = [(finding.check, row) for finding in findings for row in rows_at(groups, finding.worst[:6])]
+    if worst:
+        png = encode_png(drawing.sheet([drawing.row_tile(r, f"{r.sample.source}: {check}") for check, r in worst]))
+        folder, file_name = dataset.folder / "checks", f"{dataset.version}-{dataset.split or 'all'}.png"
+        out.write_bytes(png) if out else folder.write(file_name, png)
+        picture = str(out or folder / file_name)
+    if as_json:
+        listed = [{"check": check, "source": row.sample.source} for check, row in worst]
+        found = {"checks": [finding.to_json() for finding in findings], "worst": listed, "picture": picture}
+        print_json({"data": str(dataset), "verdict": verdict, "rows": len(badness), **found})
+    else:
+        table = [
+            [f.check, f.verdict if f.judged else "no data", f"{f.flagged} of {f.judged}", f.message] for f in findings
+        ]
+        print_table(["check", "result", "flagged", ""], table)
+        print(f"\n{dataset}: {'passed with warnings' if verdict == 'warning' else verdict}")
+        if picture:
+            print(f"The worst rows: {picture}")
+    if verdict == "failed":
+        raise typer.Exit(1)

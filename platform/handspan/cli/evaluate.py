@@ -1,10 +1,13 @@
 """handspan evaluate"""
 
+from contextlib import ExitStack
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from handspan.cli.output import Json, print_json, print_table, quiet_stdout
+from handcore.protocols import PROTOCOLS, protocol_named
+from handspan.cli.output import Json, checked_out, print_json, print_table, quiet_stdout
 from handspan.console import say
 
 if TYPE_CHECKING:
@@ -16,24 +19,28 @@ def evaluate(
         list[str], typer.Argument(metavar="MODEL...", help="models:/NAME@ALIAS, models:/NAME/VERSION or a folder.")
     ],
     data: Annotated[list[str], typer.Option(help="NAME[@VERSION][:SPLIT]; test, else val, else train. Repeatable.")],
-    protocol: Annotated[str, typer.Option(help="default, 2d, scat, freihand, ho3d, interhand or dexter.")] = "default",
+    protocol: Annotated[str, typer.Option(help=f"One of {', '.join(PROTOCOLS)}.")] = "default",
+    report: Annotated[Path | None, typer.Option(help="Write a self-contained HTML report here.")] = None,
     as_json: Json = False,
 ) -> None:
     """Score each model on each dataset."""
     import handspan
-    from handcore.protocols import protocol_named
+    from handspan import cluster
     from handspan.evaluation import results as scoring
+    from handspan.evaluation.answers import on_ray
     from handspan.settings import Settings
     from handspan.store.datasets import Store
 
-    chosen = protocol_named(protocol)
-    with quiet_stdout():
+    chosen, report = protocol_named(protocol), report and checked_out(report, ".html", ".htm")
+    with quiet_stdout(), ExitStack() as stack:
         settings = Settings.announced()
         datasets = [Store(settings.storage).open(name, ("test", "val", "train")) for name in data]
         labels = [scoring.labels_of(dataset) for dataset in datasets]
         for dataset, samples in zip(datasets, labels, strict=True):
             chosen.require(samples, str(dataset))
         predictors = [handspan.load(model) for model in models]
+        if any(on_ray(dataset, settings) for dataset in datasets):
+            stack.enter_context(cluster.connected(settings))  # once, for all of them
         results = [
             scoring.evaluate(predictor, dataset, samples, chosen, settings)
             for dataset, samples in zip(datasets, labels, strict=True)
@@ -42,6 +49,11 @@ def evaluate(
     for result in results:
         if result.warning:
             say(f"note: {result.warning}")
+    if report:
+        from handspan.evaluation.report import html_report
+
+        report.write_text(html_report(results), encoding="utf-8")
+        say(f"report   {report}")
     if as_json:
         documents = [result.to_json() for result in results]
         print_json(documents[0] if len(documents) == 1 else {"results": documents})
@@ -50,12 +62,38 @@ def evaluate(
             _print(result)
 
 
+def submission(
+    model: Annotated[str, typer.Argument(help="models:/NAME@ALIAS, models:/NAME/VERSION or a folder.")],
+    data: Annotated[str, typer.Option(help="A FreiHAND or HO-3D dataset; its test split, unless one is named.")],
+    out: Annotated[Path, typer.Option(help="The zip file to write.")],
+    as_json: Json = False,
+) -> None:
+    """Write the file that FreiHAND's or HO-3D's scoring server takes."""
+    import handspan
+    from handspan.evaluation.answers import answer_dataset
+    from handspan.evaluation.results import labels_of
+    from handspan.evaluation.submission import benchmark_for, write_submission
+    from handspan.settings import Settings
+    from handspan.store.datasets import Store
+
+    with quiet_stdout():
+        settings, out = Settings.announced(), checked_out(out, ".zip")
+        dataset = Store(settings.storage).open(data, ("test",))
+        samples = labels_of(dataset)
+        benchmark = benchmark_for(dataset, samples)
+        answers = answer_dataset(handspan.load(model), dataset, PROTOCOLS["default"], settings)
+        write_submission(out, benchmark, answers, samples)
+    if len(samples) not in benchmark.sizes:
+        say(f"note: {len(samples)} entries, and the server expects {' or '.join(map(str, benchmark.sizes))}")
+    print_json({"file": str(out), "samples": len(samples)}) if as_json else print(out)
+
+
 def _print(result: "Result") -> None:
     from handcore.skeleton import FINGERS
     from handspan.store.reading import evenly
 
     scores, document = result.scores, result.to_json()
-    unit = "mm" if scores.protocol.space == "3d" else "% of box"
+    unit = scores.protocol.unit
     print(f"{result.model} on {result.dataset}{' (synthetic data)' * document['synthetic']}")
     counts = [("protocol", scores.protocol.name), *((key, document[key]) for key in ("samples", "unlabelled"))]
     print_table(["", ""], [*counts, *scores.values.items()])

@@ -8,13 +8,15 @@ import typer
 
 from handcore.errors import InputError
 from handspan.cli.output import Json, print_json, quiet_stdout
+from handspan.readers import FORMATS, reader_for
 
 
 def ingest(
-    format_: Annotated[str, typer.Argument(metavar="FORMAT", help="mhp or synthetic.")],
+    format_: Annotated[str, typer.Argument(metavar="FORMAT", help=f"{', '.join(FORMATS)} or synthetic.")],
     name: Annotated[str, typer.Option(help="The dataset's name. Ingesting again makes a new version.")],
     source: Annotated[Path | None, typer.Argument(help="The download's folder, or a label file.")] = None,
     split: Annotated[str | None, typer.Option(help="Put every row in train, val or test.")] = None,
+    side: Annotated[str | None, typer.Option(help="left or right, for rows that do not say.")] = None,
     licence: Annotated[str | None, typer.Option(help="The terms to record, and pass on to models.")] = None,
     rows: Annotated[int | None, typer.Option(min=1, help="synthetic: how many pictures.")] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="synthetic: which ones.")] = None,
@@ -24,11 +26,13 @@ def ingest(
     """Store a dataset as Parquet, in Handspan's convention."""
     from dataclasses import replace
 
-    from handspan.readers import reader_for, synthetic
+    from handcore.predictor import checked_side
+    from handcore.sample import split_named
+    from handspan.readers import synthetic
     from handspan.settings import Settings
     from handspan.source import Item, Skip
     from handspan.store import ingest as ingesting
-    from handspan.store.datasets import Store, split_named
+    from handspan.store.datasets import Store
 
     given: dict[str, Any] = {"rows": rows, "seed": seed, "clip_share": clip_share}
     rendering = {key: value for key, value in given.items() if value is not None}
@@ -48,7 +52,8 @@ def ingest(
     with quiet_stdout():
         settings = Settings.announced()
         origin = replace(origin, licence=licence or origin.licence)
-        dataset = ingesting.ingest(items, origin, Store(settings.storage), name, ingesting.on_ray(settings), split)
+        store, mapper = Store(settings.storage), ingesting.on_ray(settings)
+        dataset = ingesting.ingest(items, origin, store, name, mapper, split, checked_side(side))
     manifest = dataset.manifest
     if as_json:
         counts = {"rows": dataset.rows, "splits": manifest.counts, "skipped": manifest.skipped}

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from handcore.errors import InputError
-from handspan.config.documents import Document, merged, read_document
+from handspan.config.documents import Document, merged, name_from, read_document
 from handspan.config.loading import checked_recipe, explained, recipe_document
 from handspan.config.recipe import Count, Objective, Recipe, Section
 
@@ -116,7 +116,7 @@ def load_campaign(name: str, overrides: Mapping[str, Any] | None = None) -> Camp
     base = recipe_document(spec.recipe, beside)
     for layer in ({"data.objective": spec.objective}, spec.set, recipe_keys):
         base = merged(base, layer)
-    campaign = Campaign(path.stem, spec.model_copy(update={"space": space}), base)
+    campaign = Campaign(name_from(path), spec.model_copy(update={"space": space}), base)
     for where, params in campaign.corners():
         if fixed := [key for key in params if key.startswith(("run.", "data.val", "data.objective"))]:
             raise InputError(f"{where}: {fixed[0]} must be the same in every trial, or they cannot be compared")

@@ -1,7 +1,7 @@
 """YAML documents, built in or the user's, and KEY=VALUE overrides of them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -50,6 +50,11 @@ def read_document(name: str, kind: str, beside: Path = Path()) -> tuple[Document
     return document, path.resolve()
 
 
+def name_from(path: Path) -> str:
+    """A document's file name, made fit to name a run or a model."""
+    return re.sub(r"[^A-Za-z0-9._-]+", "-", path.stem).strip("._-")[:100] or "handspan"
+
+
 def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
     overrides = {}
     for argument in arguments:
@@ -70,3 +75,11 @@ def merged(base: Document, over: Document, path: tuple[str, ...] = ()) -> Docume
             value = merged(result[key] if isinstance(result.get(key), dict) else {}, value, here)
         result[key] = value
     return result
+
+
+def flattened(document: Mapping[str, Any], prefix: str = "") -> Document:
+    """The same under dotted keys."""
+    flat = {}
+    for key, value in document.items():
+        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat

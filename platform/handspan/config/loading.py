@@ -1,6 +1,5 @@
 """From a recipe's name and overrides to a checked `Recipe`, with errors that name the key."""
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +9,7 @@ from pydantic import ValidationError
 
 from handcore.errors import InputError, choices
 from handnets.catalog import MODELS
-from handspan.config.documents import Document, merged, read_document
+from handspan.config.documents import Document, merged, name_from, read_document
 from handspan.config.recipe import Recipe, Source, Validation, settings_json
 
 DEFAULT_RECIPE = "demo"
@@ -30,8 +29,7 @@ def load_recipe(
 def recipe_document(name: str, beside: Path = Path()) -> Document:
     """The recipe's own keys over those of the recipe that it `extends`. Models register under its name."""
     document, path = _extended(name, beside, ())
-    registered = re.sub(r"[^A-Za-z0-9._-]+", "-", path.stem).strip("._-") or "handspan"
-    return merged({"run": {"register_as": registered}}, document)
+    return merged({"run": {"register_as": name_from(path)}}, document)
 
 
 def checked_recipe(document: Document) -> Recipe:

@@ -44,16 +44,20 @@ def answer_all(predictor: Predictor, queries: Sequence[Query]) -> list[Answer]:
     return [answer for start in starts for answer in predictor.answer(queries[start : start + _BATCH_ROWS])]
 
 
+def on_ray(dataset: Dataset, settings: Settings) -> bool:
+    return dataset.rows > _FEW_ROWS or bool(settings.ray_address)
+
+
 def answer_dataset(predictor: Predictor, dataset: Dataset, protocol: Protocol, settings: Settings) -> list[Answer]:
     """An answer for every row, in order."""
     files = by_file(dataset.row_groups)
-    here = dataset.rows <= _FEW_ROWS and not settings.ray_address
+    here = not on_ray(dataset, settings)
     answers: list[Answer] = []
     with progress(f"predict {dataset}", dataset.rows) as bar:
         for part in (
             (_answer_file(predictor, file, protocol) for file in files)
             if here
-            else _on_ray(predictor, files, protocol, settings)
+            else _distributed(predictor, files, protocol, settings)
         ):
             answers += part
             bar.update(len(answers))
@@ -64,7 +68,7 @@ def _answer_file(predictor: Predictor, groups: Sequence[RowGroup], protocol: Pro
     return answer_all(predictor, queries_of(read_rows(groups), predictor.crop, protocol))
 
 
-def _on_ray(
+def _distributed(
     predictor: Predictor, files: list[list[RowGroup]], protocol: Protocol, settings: Settings
 ) -> Iterator[list[Answer]]:
     with cluster.connected(settings):

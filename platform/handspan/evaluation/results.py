@@ -41,7 +41,7 @@ class Result:
 
     def sheet(self, places: Sequence[int]) -> np.ndarray:
         """These rows with their predictions in colour, their labels in white and their errors."""
-        unit = "mm" if self.scores.protocol.space == "3d" else "%"
+        unit = self.scores.protocol.unit
         tiles = [
             drawing.row_tile(
                 row, f"{row.sample.source}  {self.scores.per_sample[at]:.1f} {unit}", self.answers[at].hand.joints_px

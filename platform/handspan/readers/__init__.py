@@ -8,7 +8,19 @@ from typing import Protocol, cast
 from handcore.errors import InputError, choices
 from handspan.source import Item, Origin, Skip
 
-FORMATS = ("mhp",)
+FORMATS = (
+    "rhd",
+    "freihand",
+    "ho3d",
+    "stb",
+    "mhp",
+    "interhand",
+    "dexter",
+    "fpha",
+    "coco",
+    "yolo",
+    "table",
+)
 
 
 class Reader(Protocol):

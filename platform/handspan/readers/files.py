@@ -67,6 +67,16 @@ def read_pickle(path: Path) -> Any:
         return _NumpyUnpickler(io.BytesIO(path.read_bytes()), encoding="latin1").load()
 
 
+def read_mat(path: Path) -> dict[str, Any]:
+    from scipy.io import loadmat, matlab
+
+    with reading(path), path.open("rb") as file:
+        try:
+            return dict(loadmat(file, simplify_cells=True))
+        except (matlab.MatReadError, NotImplementedError) as error:
+            raise InputError(f"not a MATLAB file of version 7.2 or older ({error})") from error
+
+
 def shaped(values: Any, what: str, *shape: int) -> np.ndarray:
     array = np.array(values, dtype=float)
     if array.shape != shape and array.squeeze().shape != shape:

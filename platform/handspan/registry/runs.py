@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
 
 from handcore.errors import InputError
+from handspan.config.documents import flattened
 from handspan.console import say
 from handspan.settings import Settings, redacted
 
@@ -59,8 +61,14 @@ class RunLog:
             self.client.set_terminated(self.run_id, status)
 
     def log_config(self, config: Mapping[str, Any]) -> None:
-        self.client.log_batch(self.run_id, params=[Param(k, v[:6000]) for k, v in flattened(config).items()])
+        texts = {k: v if isinstance(v, str) else json.dumps(v) for k, v in flattened(config).items()}
+        self.client.log_batch(self.run_id, params=[Param(key, text[:6000]) for key, text in texts.items()])
         self.client.log_dict(self.run_id, dict(config), "config.yaml")
+
+    def log_file(self, name: str, data: bytes) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, name).write_bytes(data)
+            self.client.log_artifacts(self.run_id, folder)
 
     def last_step(self, metric: str) -> int:
         return max((point.step for point in self.client.get_metric_history(self.run_id, metric)), default=0)
@@ -85,16 +93,6 @@ class RunLog:
             path, image = self._pictures[0]
             self.client.log_image(self.run_id, image, artifact_file=path)
             del self._pictures[0]
-
-
-def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    flat = {}
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            flat |= flattened(value, f"{prefix}{key}.")
-        else:
-            flat[f"{prefix}{key}"] = value if isinstance(value, str) else json.dumps(value)
-    return flat
 
 
 def _experiment(client: MlflowClient, settings: Settings) -> str:

@@ -8,21 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from handcore.errors import InputError, choices
-from handcore.sample import SPLITS
+from handcore.sample import split_named
 from handspan.location import Location, checked_name
 from handspan.store.manifest import Manifest
 from handspan.store.reading import RowGroup
-
-_SPLIT_NAMES = {
-    **{split: split for split in SPLITS},
-    **{"training": "train", "valid": "val", "validation": "val", "testing": "test", "evaluation": "test"},
-}
-
-
-def split_named(text: str) -> str:
-    if text.strip().lower() not in _SPLIT_NAMES:
-        raise InputError(f"there is no split '{text}'. {choices(text, SPLITS)}")
-    return _SPLIT_NAMES[text.strip().lower()]
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from typing import Any
 
 from handcore.errors import InputError
 from handcore.sample import SPLITS
+from handcore.skeleton import Side
 from handspan import cluster
 from handspan.console import progress, say
 from handspan.location import Location
@@ -51,13 +52,19 @@ def on_ray(settings: Settings) -> Mapper:
 
 
 def ingest(
-    items: Iterable[Item | Skip], origin: Origin, store: Store, name: str, mapper: Mapper, split: str | None = None
+    items: Iterable[Item | Skip],
+    origin: Origin,
+    store: Store,
+    name: str,
+    mapper: Mapper,
+    split: str | None = None,
+    side: Side = "unknown",
 ) -> Dataset:
-    """Stores `items` as a new version of `name`; `split` puts every row in that split."""
+    """Stores `items` as a new version of `name`. `split` is for every row, `side` for those without one."""
     folder, prefix = store.folder(name), f"data/{uuid.uuid4().hex}"
     with tempfile.TemporaryDirectory(prefix="handspan-ingest-") as spool:
         listing = _Listing(Path(spool))
-        listing.take(items, split)
+        listing.take(items, split, side)
         tally, starts = listing.tally, range(0, listing.rows, _SHARD_ROWS)
         carved = frozenset() if split or "val" in listing.groups else carve(listing.groups.get("train", set()))
         try:
@@ -97,13 +104,14 @@ class _Listing:
     groups: dict[str, set[str]] = field(default_factory=dict)
     tally: Tally = field(default_factory=Tally)
 
-    def take(self, items: Iterable[Item | Skip], split: str | None) -> None:
+    def take(self, items: Iterable[Item | Skip], split: str | None, side: Side) -> None:
         shard: list[Item] = []
         for item in items:
             if isinstance(item, Skip):
                 self.tally.skip(item)
                 continue
             item.sample.split = split or item.sample.split
+            item.sample.side = side if item.sample.side == "unknown" else item.sample.side
             self.groups.setdefault(item.sample.split, set()).add(item.sample.group)
             shard.append(item)
             if len(shard) == _SHARD_ROWS:

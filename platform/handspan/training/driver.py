@@ -31,6 +31,7 @@ from handspan.training.record import RunRecord
 from handspan.training.resources import place
 from handspan.training.stages import stage_jobs
 from handspan.training.start import Start, training_mean
+from handspan.training.validation import Validator
 
 _PICTURE = "predictions.png"
 
@@ -108,6 +109,16 @@ class Driver:
             placement = place(train, cluster.nodes(), cluster.autoscaling_limits(), at_once)
             run_on_ray(job, placement, train.max_failures, self._folder / "ray", report)
 
+    def validate_again(self) -> Report:
+        """The last step's validation, for a run whose report of it was lost with its driver."""
+        job = list(self.jobs.values())[-1]
+        job.checkpoints.restore(LATEST, self._model)
+        return Validator(job.validation, self._model.crop)(self._model.eval(), self.steps)
+
+    @property
+    def steps(self) -> int:
+        return sum(job.schedule.steps for job in self.jobs.values())
+
     def publish(self) -> dict[str, Any]:
         """Scores the last stage's best weights as saved, and only then registers them."""
         checkpoints, lineage = list(self.jobs.values())[-1].checkpoints, lineage_of(self.record, self._inputs)
@@ -128,13 +139,13 @@ class Driver:
             return {"metrics": {}}
         data, protocol = last.scored[0].dataset, last.scored[0].protocol
         mean = Predictor(MeanPoseBackend(training_mean(model, last), model.crop), model.crop)
-        labels, step = labels_of(data), sum(job.schedule.steps for job in self.jobs.values())
+        labels = labels_of(data)
         best, floor = (
             evaluate(predictor, data, labels, protocol, self._settings)
             for predictor in (predictor_of(model, "the model", lineage), mean)
         )
         for prefix, result in (("best", best), ("baseline", floor)):
-            self.log.log(step, {f"{prefix}/{name}": value for name, value in result.scores.numbers.items()})
+            self.log.log(self.steps, {f"{prefix}/{name}": value for name, value in result.scores.numbers.items()})
         self.log.client.log_dict(self.log.run_id, best.to_json(), "evaluation.json")
         self._folder.write(_PICTURE, encode_png(best.sheet(evenly(18, data.rows))))
         if best.warning:

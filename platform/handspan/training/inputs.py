@@ -5,8 +5,6 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-import numpy as np
-
 from handcore.errors import InputError
 from handcore.metrics import consecutive_triples
 from handcore.protocols import Protocol, first_supported, protocol_named
@@ -81,7 +79,7 @@ def _inputs(data: Data, store: Store, pins: frozenset[tuple[str, int]]) -> Stage
     for source, rows in zip(sources, labels, strict=True):
         if not any(known(row.sample.joints_px).any() for row in rows):
             raise InputError(f"data.train: {source} has no joint labels to learn from")
-        if problem := unit_problem(np.array([row.sample.joints_mm for row in rows])):
+        if problem := unit_problem(row.sample.joints_mm for row in rows):
             raise InputError(f"data.train: in {source}, {problem}. Correct the labels and ingest them again.")
 
     scored = named(data.val, True, "val") or [

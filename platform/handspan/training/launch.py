@@ -18,11 +18,16 @@ from handspan.training.resources import place, private_cpus
 
 @contextmanager
 def launched(
-    recipes: Sequence[Recipe], settings: Settings, pins: Pins | None, check_models: Callable[[], None], at_once: int = 1
+    recipes: Sequence[Recipe],
+    settings: Settings,
+    pins: Pins | None,
+    check: Callable[[Pins | None], object],
+    at_once: int = 1,
 ) -> Iterator[Pins]:
     """A cluster that can run `at_once` of any of `recipes`, and the dataset versions for them to use.
 
-    `pins` are those of a run that is resuming. `check_models` imports torch, so it comes late.
+    `pins` are those of a run that is resuming. `check` is the caller's own; it imports torch, so it comes late. It
+    gets None while data is still to be rendered.
     """
     store, trains = Store(settings.storage), [stage.train for one in recipes for stage in one.all_stages.values()]
     named = {reference.name for recipe in recipes for _, reference in references(recipe)}
@@ -51,7 +56,7 @@ def launched(
                 )
         for recipe in () if pending else recipes:
             recipe_inputs(recipe, store, pins)
-        check_models()
+        check(None if pending else pins)
         if not settings.ray_address:
             connect(logical_cpus)
         if pending:

@@ -21,10 +21,11 @@ from handspan import cluster
 from handspan.console import say
 from handspan.location import Location
 from handspan.training.job import Job
+from handspan.training.pacing import pace
 from handspan.training.resources import Placement
 
-# glibc would hand every large tensor back to the kernel, and page-fault it in again on the next step.
-_KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
+# By default OpenMP's threads spin for milliseconds between kernels, on cores that decoding needs.
+_BRIEF_SPIN = {"GOMP_SPINCOUNT": "2000"}
 
 
 def run_on_ray(
@@ -38,6 +39,7 @@ def run_on_ray(
     def remaining() -> "ray.data.Dataset":
         """Called whenever the workers start, so after a failure the stream resumes with the weights."""
         cluster.configure_data()
+        pace(ray.data.DataContext.get_current())
         mine = ray.get(shared)
         latest = mine.checkpoints.progress(LATEST)
         return mine.stream.on_ray(min(latest.step if latest else 0, mine.schedule.steps - 1))
@@ -54,7 +56,7 @@ def run_on_ray(
             name=uuid.uuid4().hex,  # resuming is the checkpoints' business, not Ray's
             storage_path=scratch.path,
             storage_filesystem=scratch.filesystem,
-            worker_runtime_env={"env_vars": _KEEP_FREED_MEMORY},
+            worker_runtime_env={"env_vars": _BRIEF_SPIN},
             failure_config=ray.train.FailureConfig(max_failures=max_failures),
         ),
     )

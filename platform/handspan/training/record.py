@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from handcore.errors import InputError
+from handspan.config.documents import flattened
 from handspan.config.recipe import OPERATIONAL, Recipe
 from handspan.location import Location
 
@@ -35,7 +36,7 @@ class RunRecord:
 
     def require_same(self, recipe: Recipe) -> None:
         # Through today's Recipe, so that keys added since the run began take their defaults.
-        before, now = (_defining(one.model_dump(mode="json")) for one in (Recipe.model_validate(self.recipe), recipe))
+        before, now = defining(Recipe.model_validate(self.recipe)), defining(recipe)
         changes = [
             f"{key} was {json.dumps(before.get(key))}, now {json.dumps(now.get(key))}"
             for key in sorted(before | now)
@@ -48,11 +49,9 @@ class RunRecord:
             )
 
 
-def _defining(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
-    for key, value in values.items():
-        if isinstance(value, dict):
-            flat |= _defining(value, f"{prefix}{key}.")
-        elif not (prefix.endswith("train.") and key in OPERATIONAL):
-            flat[prefix + key] = value
-    return flat
+def defining(recipe: Recipe) -> dict[str, Any]:
+    """The dotted keys that decide what a run learns."""
+    values = flattened(recipe.model_dump(mode="json"))
+    return {
+        key: value for key, value in values.items() if key.split(".")[-2:] not in [["train", k] for k in OPERATIONAL]
+    }

@@ -29,7 +29,7 @@ def train(recipe: Recipe, settings: Settings) -> dict[str, Any]:
 
         return None if record else Start.of(recipe, settings)
 
-    with launched([recipe], settings, record.pins if record else None, start) as pins:
+    with launched([recipe], settings, record.pins if record else None, lambda _: start()) as pins:
         from handspan.training.driver import Driver
 
         if record:

@@ -61,8 +61,8 @@ class Stream:
             rng = np.random.default_rng([self.plan.seed, step])
             yield make_batch(chosen, self.crop, self.augmentation, rng) | {"source": batch[:, 0]}
 
-    def on_ray(self, done: int, tasks: int | None = None) -> "ray.data.Dataset":
-        """The same rows as `batches`, made by a task per window, with at most `tasks` at once."""
+    def on_ray(self, done: int) -> "ray.data.Dataset":
+        """The same rows as `batches`, made by a task per window."""
         import ray.data
 
         windows = self.windows(done)
@@ -77,4 +77,4 @@ class Stream:
         # Blocks of about a batch: the first arrives without waiting for its window, and workers get turns.
         batch_bytes = self.plan.batch_size * self.augmentation.views * self.crop.size**2 * 3
         dataset.context.target_max_block_size = batch_bytes
-        return dataset.map_batches(make, batch_size=None, compute=ray.data.TaskPoolStrategy(size=tasks))
+        return dataset.map_batches(make, batch_size=None)

@@ -1,0 +1,121 @@
+"""Results as one HTML page that needs nothing else: a table, PCK curves, per-joint errors and pictures."""
+
+import base64
+import io
+from collections.abc import Iterable, Sequence
+from html import escape
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from handcore.images import encode_jpeg
+from handcore.skeleton import JOINT_NAMES
+from handspan.evaluation.results import Result
+
+_PICTURES = 6
+_COLUMNS = {
+    "mpjpe_mm": ("MPJPE (mm)", 1),
+    "pa_mpjpe_mm": ("Aligned (mm)", 1),
+    "auc": ("AUC", 3),
+    "accel_mm": ("Acceleration error (mm)", 1),
+    "wrist_error_mm": ("Wrist position (mm)", 1),
+    "error_2d_px": ("2D error (px)", 1),
+}
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff;
+       max-width: 1160px; margin: 2em auto; padding: 0 1em }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .25em .8em; border-bottom: 1px solid #ddd; text-align: right }
+th:first-child, td:first-child, .names td:nth-child(2), .names th:nth-child(2) { text-align: left }
+img { max-width: 100% } h2 { margin-top: 2em } .note { color: #8a4b00 }
+"""
+
+
+def html_report(results: Sequence[Result]) -> str:
+    """`results` share a protocol, and those of one dataset stand together."""
+    rows = [
+        [
+            result.model,
+            _title(result),
+            result.scores.to_json()["samples"],
+            *(_number(result.scores.values.get(key), digits) for key, (_, digits) in _COLUMNS.items()),
+        ]
+        for result in results
+    ]
+    parts = [
+        "<h1>Hand pose evaluation</h1>",
+        _table(["Model", "Data", "Samples", *(title for title, _ in _COLUMNS.values())], rows, "names"),
+        *(f'<p class="note">{escape(result.warning)}</p>' for result in results if result.warning),
+    ]
+    for title, these in groupby(results, _title):
+        parts += _dataset_section(title, list(these))
+    policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+    return (
+        f'<!doctype html>\n<html lang="en"><meta charset="utf-8"><title>Hand pose evaluation</title>'
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
+        '<meta name="viewport" content="width=device-width">'
+        f"<style>{_STYLE}</style>\n" + "\n".join(parts) + "\n</html>\n"
+    )
+
+
+def _dataset_section(title: str, results: Sequence[Result]) -> list[str]:
+    protocol = results[0].scores.to_json()["protocol"]
+    protocol["joints"] = len(protocol["joints"])
+    said = "; ".join(
+        f"{k}: {', '.join(map(str, v)) if isinstance(v, list | tuple) else v}" for k, v in protocol.items()
+    )
+    per_joint = [[name, *(_number(r.scores.per_joint[j], 1) for r in results)] for j, name in enumerate(JOINT_NAMES)]
+    parts = [
+        f"<h2>{escape(title)}</h2><p>Protocol {escape(said)}.</p>",
+        _image(_charts(results), "png", "PCK curves and per-joint errors"),
+        "<details><summary>Per-joint errors as a table</summary>",
+        _table(["Joint", *(result.model for result in results)], per_joint),
+        "</details>",
+    ]
+    for result in results:
+        errors = result.scores.per_sample
+        ranked = np.argsort(errors)[: (~np.isnan(errors)).sum()].tolist()
+        parts.append(f"<h3>{escape(result.model)}</h3>")
+        for name, places in (("Best", ranked[:_PICTURES]), ("Worst", ranked[::-1][:_PICTURES])):
+            parts.append(f"<p>{name}: predictions in colour, labels in white.</p>")
+            parts.append(_image(encode_jpeg(result.sheet(places), 88), "jpeg", f"{name} predictions"))
+    return parts
+
+
+def _charts(results: Sequence[Result]) -> bytes:
+    unit = results[0].scores.protocol.unit
+    figure = Figure(figsize=(11.5, 4), layout="constrained")
+    curves, joints = figure.subplots(1, 2, width_ratios=(2, 3))
+    width = 0.8 / len(results)
+    for at, result in enumerate(results):
+        curves.plot(result.scores.protocol.thresholds, result.scores.pck, label=result.model.replace("$", r"\$"))
+        joints.bar(np.arange(len(JOINT_NAMES)) - 0.4 + (at + 0.5) * width, result.scores.per_joint, width)
+    curves.set(xlabel=f"Threshold ({unit})", ylabel="Share of joints within it", ylim=(0, 1.01))
+    curves.legend(fontsize="small", loc="lower right")
+    curves.grid(alpha=0.3)
+    joints.set_xticks(range(len(JOINT_NAMES)), JOINT_NAMES, rotation=60, ha="right")
+    joints.set(ylabel=f"Mean error ({unit})")
+    out = io.BytesIO()
+    figure.savefig(out, format="png", dpi=130)
+    return out.getvalue()
+
+
+def _title(result: Result) -> str:
+    return f"{result.dataset}{' (synthetic)' * result.dataset.manifest.origin.synthetic}"
+
+
+def _number(value: float | None, digits: int) -> str:
+    return "-" if value is None or np.isnan(value) else f"{value:.{digits}f}"
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[Any]], css_class: str = "") -> str:
+    def line(cells: Sequence[Any], tag: str) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(str(cell))}</{tag}>" for cell in cells) + "</tr>"
+
+    return f'<table class="{css_class}">{line(header, "th")}{"".join(line(row, "td") for row in rows)}</table>'
+
+
+def _image(data: bytes, kind: str, text: str) -> str:
+    return f'<img alt="{escape(text)}" src="data:image/{kind};base64,{base64.b64encode(data).decode()}">'

@@ -1,0 +1,92 @@
+"""A campaign's books, kept by its driver: the ledger, the MLflow runs, and which checkpoints stay."""
+
+import math
+from dataclasses import dataclass
+
+from handcore.protocols import as_cost
+from handspan.config.campaign import Campaign, Params
+from handspan.config.recipe import Recipe
+from handspan.console import say
+from handspan.location import Location
+from handspan.registry.runs import RunLog
+from handspan.settings import Settings
+from handspan.store.datasets import Store
+from handspan.training.inputs import recipe_inputs
+from handspan.training.record import RunRecord
+from handspan.tuning.trials import Ledger, Trial
+
+_MLFLOW_STATUS = {"finished": "FINISHED", "pruned": "KILLED", "failed": "FAILED", "running": "KILLED"}
+_SEARCH_VALIDATIONS = 8
+
+
+@dataclass
+class Book:
+    campaign: Campaign
+    name: str
+    settings: Settings
+    folder: Location
+    ledger: Ledger
+    log: RunLog
+
+    def folder_of(self, trial: Trial) -> Location:
+        return self.folder / "trials" / str(trial.number)
+
+    def steps_of(self, recipe: Recipe) -> dict[str, int]:
+        inputs = recipe_inputs(recipe, Store(self.settings.storage), self.ledger.pins)
+        return {name: inputs[name].steps(stage.train) for name, stage in recipe.all_stages.items()}
+
+    def recipe_of(self, trial: Trial) -> Recipe:
+        """A search validates often enough to stop trials. An ablation scores only the end, so nothing is picked."""
+        recipe, cadence = self.campaign.recipe(trial.params), {}
+        for (name, stage), steps in zip(recipe.all_stages.items(), self.steps_of(recipe).values(), strict=True):
+            often = min(stage.train.validate_every, math.ceil(steps / _SEARCH_VALIDATIONS))
+            key = f"stages.{name}.train.validate_every" if recipe.stages else "train.validate_every"
+            cadence[key] = often if self.campaign.searches else steps
+        return self.campaign.recipe(trial.params | cadence).named(f"{self.name[:110]}-{trial.number}")
+
+    def grace_steps(self) -> int:
+        """The first step at which a trial may be stopped: past every warm-up that the space allows."""
+
+        def grace(params: Params) -> int:
+            recipe = self.campaign.recipe(params)
+            *before, steps = self.steps_of(recipe).values()
+            warmup = list(recipe.all_stages.values())[-1].train.warmup
+            return sum(before) + max(math.ceil(warmup * steps) + 1, math.ceil(self.campaign.spec.grace * steps))
+
+        return max(grace(params) for _, params in self.campaign.corners())
+
+    def tags_of(self, trial: Trial) -> dict[str, str]:
+        variant = {"handspan.variant": trial.variant} if trial.variant else {}
+        return {"mlflow.parentRunId": self.ledger.run_id, "handspan.trial": str(trial.number), **variant}
+
+    def save(self) -> None:
+        self.ledger.write(self.folder)
+
+    def close(self, trial: Trial) -> None:
+        """Ends a trial's MLflow run with its status, and writes it down. Its own process may be dead by now."""
+        if record := RunRecord.read(self.folder_of(trial)):
+            trial.run_id = record.run_id
+        elif trial.run_id is None and trial.status != "running":  # it failed before it had a run
+            name = f"{self.name[:110]}-{trial.number}"
+            trial.run_id = RunLog.start(self.log.client, self.settings, name, self.tags_of(trial)).run_id
+        self.save()
+        if trial.run_id:
+            status = "interrupted" if trial.status == "running" else trial.status
+            self.log.client.set_tag(trial.run_id, "handspan.status", status)
+            self.log.client.set_terminated(trial.run_id, _MLFLOW_STATUS[trial.status])
+
+    def finish(self, trial: Trial) -> None:
+        self.close(trial)
+        objective = self.campaign.spec.objective
+        if trial.history:
+            self.log.log(trial.number, {f"trial/{objective}": as_cost(objective, trial.cost)})
+        outcome = trial.error or f"{objective} {as_cost(objective, trial.cost):.4g} by step {trial.history[-1][0]}"
+        say(f"trial {trial.number} ({trial.number + 1} of {self.campaign.budget}) {trial.status}: {outcome}")
+        self.sweep()
+
+    def sweep(self) -> None:
+        """Deletes the files of every trial that has ended and cannot win."""
+        present = (self.folder / "trials").names()
+        for trial in self.ledger.trials:
+            if str(trial.number) in present and trial.status != "running" and trial is not self.ledger.leader:
+                self.folder_of(trial).delete()
