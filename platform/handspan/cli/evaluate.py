@@ -26,8 +26,6 @@ def evaluate(
     """Score each model on each dataset."""
     import handspan
     from handspan import cluster
-    from handspan.evaluation import results as scoring
-    from handspan.evaluation.answers import on_ray
     from handspan.settings import Settings
     from handspan.store.datasets import Store
 
@@ -35,6 +33,9 @@ def evaluate(
     with quiet_stdout(), ExitStack() as stack:
         settings = Settings.announced()
         datasets = [Store(settings.storage).open(name, ("test", "val", "train")) for name in data]
+        from handspan.evaluation import results as scoring  # imports torch
+        from handspan.evaluation.answers import on_ray
+
         labels = [scoring.labels_of(dataset) for dataset in datasets]
         for dataset, samples in zip(datasets, labels, strict=True):
             chosen.require(samples, str(dataset))

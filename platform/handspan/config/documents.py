@@ -79,7 +79,7 @@ def merged(base: Document, over: Document, path: tuple[str, ...] = ()) -> Docume
 
 def flattened(document: Mapping[str, Any], prefix: str = "") -> Document:
     """The same under dotted keys."""
-    flat = {}
+    flat: Document = {}
     for key, value in document.items():
         flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
     return flat

@@ -38,7 +38,7 @@ def _entries(option: str) -> BeforeValidator:
 
 class Source(Section):
     name: str
-    weight: float = Field(1.0, gt=0)
+    weight: float = Field(default=1.0, gt=0)
 
 
 class Validation(Section):
@@ -58,16 +58,16 @@ class Data(Section):
 
 class Train(Section):
     steps: Count | None = None  # wins over epochs
-    epochs: float = Field(40.0, gt=0)
-    batch_size: int = Field(96, ge=2)
-    learning_rate: float = Field(5e-4, gt=0)
-    warmup: float = Field(0.05, ge=0, lt=1)
-    weight_decay: float = Field(0.0, ge=0)
+    epochs: float = Field(default=40.0, gt=0)
+    batch_size: int = Field(default=96, ge=2)
+    learning_rate: float = Field(default=5e-4, gt=0)
+    warmup: float = Field(default=0.05, ge=0, lt=1)
+    weight_decay: float = Field(default=0.0, ge=0)
     precision: Precision = "auto"
     workers: Count = 1
     device: Literal["auto", "cpu", "gpu"] = "auto"
-    cpus_per_worker: float | None = Field(None, gt=0)
-    max_failures: int = Field(2, ge=0)
+    cpus_per_worker: float | None = Field(default=None, gt=0)
+    max_failures: int = Field(default=2, ge=0)
     log_every: Count = 20
     validate_every: Count = 1000
     checkpoint_every: Count = 500
@@ -94,7 +94,7 @@ class Recipe(Section):
     stages: dict[Name, Stage] = Field(default_factory=dict)  # each already laid over `data` and `train`
     init_from: str | None = None
     run: Run = Run()
-    seed: int = Field(0, ge=0, lt=2**63)
+    seed: int = Field(default=0, ge=0, lt=2**63)
 
     @field_validator("model")
     @classmethod

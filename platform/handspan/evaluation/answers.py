@@ -10,6 +10,7 @@ from handcore.crop import Crop, CropSettings
 from handcore.predictor import Answer, Predictor, Query
 from handcore.protocols import Protocol
 from handcore.sample import Row
+from handnets.backend import TorchBackend
 from handspan import cluster
 from handspan.console import progress
 from handspan.settings import Settings
@@ -75,12 +76,12 @@ def _distributed(
         import ray
 
         cluster.require_shared_storage(settings)
-        gpus = hasattr(predictor.backend, "model") and ray.available_resources().get("GPU", 0) >= 1
+        gpus = isinstance(predictor.backend, TorchBackend) and ray.available_resources().get("GPU", 0) >= 1
         shared = ray.put((predictor, files))
 
         def run(row: dict[str, int]) -> dict[str, bytes]:
             mine, all_files = ray.get(shared)
-            if gpus:
+            if gpus and isinstance(mine.backend, TorchBackend):
                 mine.backend.model.cuda()
             return {"answers": pickle.dumps(_answer_file(mine, all_files[row["id"]], protocol))}
 

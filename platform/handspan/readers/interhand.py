@@ -62,7 +62,7 @@ def _stream(path: Path, parse: Any, prefix: str) -> Iterator[Any]:
 def _single_hands(path: Path, hands: list[_Hand]) -> Iterator[Skip]:
     """Fills `hands`, joining annotations to images by id, and yields what it leaves out."""
     with reading(path):
-        images = {
+        images: dict[int, tuple[Any, ...]] = {
             image["id"]: (
                 *(sys.intern(str(image[key])) for key in ("capture", "seq_name", "camera", "subject")),
                 int(image["frame_idx"]),

@@ -18,7 +18,7 @@ _ORDER = [0, 17, 18, 19, 20, 13, 14, 15, 16, 9, 10, 11, 12, 5, 6, 7, 8, 1, 2, 3,
 _BB = Camera(822.79041, 822.79041, 318.47345, 250.31296)
 _SK = Camera(607.92271, 607.88192, 314.78337, 236.42484)
 # For each rig's views: the camera, and its rotation and position in the frame that the labels are in.
-_VIEWS = {
+_VIEWS: dict[str, dict[str, tuple[Camera, tuple[float, ...], tuple[float, ...]]]] = {
     "BB": {"BB_left": (_BB, (0, 0, 0), (0, 0, 0)), "BB_right": (_BB, (0, 0, 0), (120.054, 0, 0))},
     "SK": {"SK_color": (_SK, (0.00531, -0.01196, 0.00301), (-24.0381, -0.4563, -1.2326))},
 }

@@ -1,13 +1,17 @@
 """What `mlflow.pyfunc.load_model` runs. `handspan.load` never does."""
 
+import base64
 from typing import Any
 
-import mlflow
+import numpy as np
+from mlflow.models import set_model
+from mlflow.pyfunc.model import PythonModel
 
 import handspan
+from handcore.images import decode
 
 
-class HandspanModel(mlflow.pyfunc.PythonModel):
+class HandspanModel(PythonModel):
     def load_context(self, context: Any) -> None:
         self._predictor = handspan.load(context.artifacts["model"])
 
@@ -17,12 +21,6 @@ class HandspanModel(mlflow.pyfunc.PythonModel):
         `image` is an RGB array, or an encoded picture as bytes or base64 text. MLflow would read type
         hints here as a schema.
         """
-        import base64
-
-        import numpy as np
-
-        from handcore.images import decode
-
         if hasattr(model_input, "to_dict"):
             model_input = model_input.to_dict("records")
         elif isinstance(model_input, dict):
@@ -40,4 +38,4 @@ class HandspanModel(mlflow.pyfunc.PythonModel):
         return results
 
 
-mlflow.models.set_model(HandspanModel())
+set_model(HandspanModel())

@@ -11,6 +11,7 @@ import ray
 import ray.train
 import ray.train.torch
 import torch
+from ray.train.v2.api.config import RunConfig
 from ray.util.queue import Empty, Queue
 
 from handcore.batches import Batch
@@ -52,7 +53,7 @@ def run_on_ray(
         scaling_config=ray.train.ScalingConfig(
             num_workers=placement.workers, use_gpu=placement.gpu, resources_per_worker={"CPU": placement.cpus}
         ),
-        run_config=ray.train.RunConfig(
+        run_config=RunConfig(
             name=uuid.uuid4().hex,  # resuming is the checkpoints' business, not Ray's
             storage_path=scratch.path,
             storage_filesystem=scratch.filesystem,

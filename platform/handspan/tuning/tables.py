@@ -68,7 +68,8 @@ class Table:
         def values(cell: Cell, pair: bool) -> list[Cell]:
             if isinstance(cell, str) and re.match(r"\s*[=+\-@]", cell):
                 cell = f"'{cell}"  # or a spreadsheet would run it
-            return ([cell.mean, cell.deviation] if isinstance(cell, Spread) else [cell, None])[: 1 + pair]
+            both: list[Cell] = [cell.mean, cell.deviation] if isinstance(cell, Spread) else [cell, None]
+            return both[: 1 + pair]
 
         header = [
             [f"{name} mean", f"{name} std"] if pair else [name] for name, pair in zip(self.header, paired, strict=True)

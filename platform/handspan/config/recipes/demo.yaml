@@ -1,6 +1,5 @@
 # A first run on rendered hands, which are made if the dataset `synthetic` is missing.
 extends: scat-small
-model:
-  crop_size: 96
 train:
-  steps: 600
+  steps: 500
+  validate_every: 250

@@ -1,13 +1,15 @@
-# SCAT for two CPU cores.
+# SCAT for two CPU cores. On so short a budget, more and smaller steps beat larger crops and batches.
 extends: scat
 model:
   backbone: resnet18.a1_in1k
-  crop_size: 128
+  crop_size: 96
   attention_width: 256
-  loss: {pose_length: 2, pose_length_form: relative}
+  loss: {joints_2d: 5, coarse: 30000, pose_length: 2, pose_length_form: relative}
+data:
+  augment: {rotation_deg: 15, scale: 0.1, shift: 0.05}
 train:
-  steps: 1200
-  batch_size: 32
-  learning_rate: 1e-3
-  validate_every: 200
-  checkpoint_every: 200
+  steps: 1800
+  batch_size: 16
+  learning_rate: 2e-3
+  validate_every: 600
+  checkpoint_every: 300

@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+WEED := $(or $(shell command -v weed),.tools/bin/weed)
+
+.PHONY: install demo test lint wheel constraints
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# SeaweedFS is the S3 server that the tests start.
+.tools/bin/weed:
+	@conda=$$(command -v micromamba || command -v mamba || command -v conda) || \
+	  { echo "The tests need SeaweedFS: put 'weed' or micromamba on PATH." >&2; exit 2; }; \
+	"$$conda" create --yes --quiet --prefix "$(CURDIR)/.tools" --override-channels --channel conda-forge "seaweedfs=4.18"
+
+demo: $(INSTALLED)
+	$(BIN)/handspan train demo
+
+test: $(INSTALLED) $(WEED)
+	PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+wheel: $(INSTALLED)
+	$(BIN)/python -m build --wheel
+
+# Pins what is installed. torch chooses its own CUDA libraries, which differ between platforms.
+constraints:
+	$(BIN)/pip list --format=freeze --exclude-editable | grep -viE '^(nvidia-|cuda-|triton|pip=|setuptools=)' > constraints.txt

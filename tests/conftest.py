@@ -1,0 +1,89 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+import handspan  # noqa: F401  (turns telemetry off before anything imports Ray or MLflow)
+from helpers import ingest_here
+from services import s3_server
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+hypothesis_settings.load_profile("seeded")
+
+for name in [
+    name for name in os.environ if name.startswith(("AWS_", "HANDSPAN_STORAGE", "MLFLOW_TRACKING", "RAY_ADDRESS"))
+]:
+    del os.environ[name]
+os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+
+
+def pytest_collection_modifyitems(config, items):
+    import torch
+
+    if not torch.cuda.is_available():
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("gpu")])
+        items[:] = [item for item in items if not item.get_closest_marker("gpu")]
+
+
+@pytest.fixture(autouse=True)
+def storage(tmp_path, monkeypatch):
+    """Every test has its own empty storage."""
+    monkeypatch.setenv("HANDSPAN_STORAGE", str(tmp_path / "store"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    return tmp_path / "store"
+
+
+@pytest.fixture(scope="session")
+def real():
+    folder = Path(os.environ.get("HANDSPAN_TEST_DATA", Path(__file__).parents[2] / "shared/data"))
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no real samples in {folder}; set HANDSPAN_TEST_DATA")
+    return folder.resolve()
+
+
+@pytest.fixture
+def hands():
+    """A small rendered dataset, `hands`, with train and val splits."""
+    from handspan.readers import synthetic
+
+    return ingest_here(synthetic.read(64, clip_share=0), synthetic.ORIGIN, "hands")
+
+
+@pytest.fixture(scope="session")
+def s3_environment(tmp_path_factory):
+    with s3_server(tmp_path_factory.mktemp("s3")) as environment:
+        yield environment
+
+
+@pytest.fixture
+def s3(s3_environment, monkeypatch, tmp_path):
+    """Storage on a real S3 server."""
+    for name, value in s3_environment.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("HANDSPAN_STORAGE", f"s3://hands/{tmp_path.name}")
+
+
+@pytest.fixture
+def cli(capfd):
+    """Runs the command in this process. Gives its exit code, stdout and stderr."""
+    from handspan.cli import main
+
+    def run(*arguments):
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code or 0, *capfd.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def model_folder(tmp_path_factory):
+    """An untrained model whose answers depend on the picture."""
+    from handnets.folder import save_model
+    from helpers import tiny_model
+
+    folder = tmp_path_factory.mktemp("model")
+    save_model(tiny_model(), folder, {"training_groups": ["synthetic/0/3"]})
+    return folder

@@ -1,0 +1,108 @@
+import json
+import re
+import shutil
+import zipfile
+
+import numpy as np
+import pytest
+
+import handspan
+import trees
+from handcore.hand import Hand
+from handcore.predictor import Answer
+from handspan.evaluation.submission import BENCHMARKS, write_submission
+from handspan.readers import synthetic
+from helpers import ingest_here, ingested, right_hand, rows_of, samples_of
+
+
+@pytest.fixture
+def clips():
+    return ingest_here(synthetic.read(37), synthetic.ORIGIN, "clips", "test")
+
+
+def test_evaluate_scores_what_predict_returns_on_every_row(cli, clips, model_folder):
+    predictor, errors = handspan.load(model_folder), []
+    for row in rows_of(clips):
+        [hand] = predictor.predict(row.image(), row.box_px, row.camera.intrinsics, row.sample.side)
+        errors.append(hand.joints_mm - (row.sample.joints_mm - row.sample.joints_mm[0]))
+    result = json.loads(cli("evaluate", model_folder, "--data", "clips", "--json")[1])
+    assert (result["samples"], result["synthetic"], result["protocol"]["root"]) == (37, True, "wrist")
+    assert result["mpjpe_mm"] == pytest.approx(np.linalg.norm(errors, axis=-1).mean(), abs=1e-3)
+    assert result["accel_mm"] == pytest.approx(
+        np.linalg.norm(np.diff(errors[:32], 2, axis=0), axis=-1).mean(), abs=1e-3
+    )
+    assert result["coarse_mpjpe_mm"] != result["mpjpe_mm"]
+    assert f"{result['per_joint']['index_tip']:.1f}" in cli("evaluate", model_folder, "--data", "clips")[1]
+
+
+def test_overlap_with_training_groups_is_reported_whatever_the_datasets_name(cli, model_folder):
+    ingest_here(synthetic.read(5, clip_share=0), synthetic.ORIGIN, "renamed", "test")
+    _, out, err = cli("evaluate", model_folder, "--data", "renamed", "--json")
+    assert json.loads(out)["overlap"] == {"groups": 1, "of": 5, "first": ["synthetic/0/3"]}
+    assert json.loads(out)["accel_mm"] is None
+    assert "trained on 1 of the 5 leakage groups" in err
+
+
+def test_occluders_change_the_score_the_same_way_each_time(cli, clips, model_folder):
+    plain, first, second = (
+        json.loads(cli("evaluate", model_folder, "--data", "clips", "--protocol", name, "--json")[1])["accel_mm"]
+        for name in ("default", "occluded", "occluded")
+    )
+    assert plain != first == second
+
+
+def test_the_report_holds_every_pair_needs_nothing_else_and_keeps_names_as_text(
+    cli, clips, hands, model_folder, tmp_path
+):
+    odd, page = shutil.copytree(model_folder, tmp_path / "<b>$x^$&"), tmp_path / "report.html"
+    _, out, _ = cli("evaluate", model_folder, odd, "--data", "clips", "--data", "hands", "--report", page, "--json")
+    results, html = json.loads(out)["results"], page.read_text()
+    assert [result["data"] for result in results] == ["clips@1:test"] * 2 + ["hands@1:val"] * 2
+    assert all(f"<td>{result['mpjpe_mm']:.1f}</td>" in html for result in results)
+    assert re.findall(r'(?:src|href)="(\w+)', html) == ["data"] * (2 + 4 * 2)
+    assert "<b>" not in html
+    assert "&lt;b&gt;$x^$&amp;" in html
+
+
+def submitted(path):
+    with zipfile.ZipFile(path) as archive:
+        assert archive.namelist() == ["pred.json"]
+        return map(np.array, json.loads(archive.read("pred.json")))
+
+
+def test_a_perfect_ho3d_submission_is_the_publishers_labels_in_their_order(tmp_path):
+    native = [np.array([(joint, frame, -500) for joint in range(21)]) / 1000 for frame in range(2)]
+    metas = {
+        name: {"handJoints3D": joints, "camMat": trees.K}
+        for name, joints in zip(["SM1/0000", "AP10/0000"], native, strict=True)
+    }
+    samples = samples_of(ingested("ho3d", trees.ho3d(tmp_path / "ho3d", metas, "evaluation")))
+    answers = [Answer(Hand(s.joints_px, s.joints_mm - s.joints_mm[0], np.zeros(3), "right"), {}) for s in samples]
+    write_submission(tmp_path / "pred.zip", BENCHMARKS["ho3d"], answers, samples)
+    joints, meshes = submitted(tmp_path / "pred.zip")
+    np.testing.assert_allclose(joints, native, atol=1e-7)
+    assert meshes.shape == (2, 778, 3)
+
+
+def test_a_freihand_submission_is_in_metres_and_refuses_gaps(cli, model_folder, tmp_path):
+    root = trees.freihand(tmp_path / "f", [0, 1, 2], 3, "evaluation", labelled=False)
+    row = rows_of(ingested("freihand", root))[2]
+    assert "support no protocol" in cli("evaluate", model_folder, "--data", "data")[2]
+    code, _, err = cli("submission", model_folder, "--data", "data", "--out", tmp_path / "pred.zip")
+    assert (code, "expects 3960" in err) == (0, True)
+    [hand] = handspan.load(model_folder).predict(row.image(), row.box_px, row.camera, "right")
+    np.testing.assert_allclose(
+        next(submitted(tmp_path / "pred.zip"))[2] * 1000, hand.joints_mm + hand.wrist_mm, atol=0.01
+    )
+    (root / "evaluation/rgb/00000001.jpg").unlink()
+    ingested("freihand", root)
+    code, _, err = cli("submission", model_folder, "--data", "data", "--out", tmp_path / "pred.zip")
+    assert (code, "entry 1 is missing" in err) == (2, True)
+
+
+def test_fingertips_are_scored_by_their_own_protocol_only(cli, model_folder, tmp_path):
+    ingested("dexter", trees.dexter(tmp_path, [right_hand()[4::4]] * 2))
+    code, _, err = cli("evaluate", model_folder, "--data", "data")
+    assert (code, "support: dexter" in err) == (2, True)
+    result = json.loads(cli("evaluate", model_folder, "--data", "data", "--protocol", "dexter", "--json")[1])
+    assert (len(result["per_joint"]), len(result["pck"]["thresholds"])) == (5, 15)
