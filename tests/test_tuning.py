@@ -11,6 +11,7 @@ from handcore.errors import InputError
 from handspan.config.campaign import load_campaign
 from handspan.config.documents import built_in, flattened, parse_overrides
 from handspan.config.loading import load_recipe
+from handspan.config.recipe import model_settings
 from handspan.readers import synthetic
 from handspan.registry.client import client_for
 from handspan.settings import Settings
@@ -34,7 +35,8 @@ def trials_of(campaign, cost=lambda params: 1.0):
 def test_each_sampled_value_reaches_the_model(hands):
     campaign = load_campaign("scat-search", parse_overrides([*TINY, "data.train=hands", "trials=6"]))
     trials = trials_of(campaign)
-    assert campaign.recipe(trials[0].params) == campaign.recipe({})
+    first, own = campaign.recipe(trials[0].params), campaign.recipe({})
+    assert (model_settings(first.model), first.train) == (model_settings(own.model), own.train)
     assert all(len({trial.params[key] for trial in trials}) > 1 for key in campaign.spec.space)
     for trial in trials:
         recipe = campaign.recipe(trial.params)

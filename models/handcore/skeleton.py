@@ -17,6 +17,7 @@ WRIST, INDEX_MCP, MIDDLE_MCP, MIDDLE_PIP, RING_MCP, LITTLE_MCP = 0, 5, 9, 10, 13
 TIPS = (4, 8, 12, 16, 20)
 # (parent, child), four to a finger, from the wrist outwards.
 BONES = tuple((WRIST if child % 4 == 1 else child - 1, child) for child in range(1, JOINTS))
+_CLEAR_SIDE = 0.15
 
 
 def unknown_joints(axes: int) -> np.ndarray:
@@ -42,12 +43,16 @@ def tight_box(joints_px: np.ndarray) -> np.ndarray:
 def side_of(joints_mm: np.ndarray) -> Side:
     """The side that 3D joints show, or "unknown" for a hand too flat or incomplete to tell.
 
-    Fingers curl, and the thumb sits, on the palm's side of the hand; mirroring puts them on the other.
+    Finger joints bend one way only, and the thumb sits on the palm's side; mirroring reverses both.
     """
-    index, little = joints_mm[[INDEX_MCP, LITTLE_MCP]] - joints_mm[WRIST]
-    normal = np.cross(index, little)  # out of the palm of a right hand
-    scale = np.linalg.norm(normal) * np.linalg.norm(joints_mm[MIDDLE_MCP] - joints_mm[WRIST])
-    if not scale > 0:
-        return "unknown"
-    height = np.mean((joints_mm[[2, 3, 4, 7, 8, 11, 12, 15, 16, 19, 20]] - joints_mm[WRIST]) @ normal) / scale
-    return "right" if height > 0.1 else "left" if height < -0.1 else "unknown"
+    with np.errstate(invalid="ignore", divide="ignore"):
+        bones = _unit(np.diff(joints_mm[INDEX_MCP:].reshape(4, 4, 3), axis=1))
+        across = _unit(joints_mm[INDEX_MCP] - joints_mm[LITTLE_MCP])
+        palm = _unit(np.cross(across, joints_mm[MIDDLE_MCP] - joints_mm[WRIST]))  # out of a right hand's
+        bend = np.mean(np.cross(bones[:, :-1], bones[:, 1:]) @ across)
+        thumb = np.mean(_unit(joints_mm[2:INDEX_MCP] - joints_mm[WRIST]) @ palm)
+    return "right" if bend + thumb > _CLEAR_SIDE else "left" if bend + thumb < -_CLEAR_SIDE else "unknown"
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)

@@ -14,6 +14,10 @@ class ModelSettings(Protocol):
     @property
     def kind(self) -> str: ...
 
+    @property
+    def views_needed(self) -> int:
+        """How many augmentations of each row its losses need."""
+
     def build(self, *, fresh: bool) -> "PoseModel":
         """The network. `fresh` asks for its starting weights, which may be downloaded."""
 

@@ -58,7 +58,7 @@ def scat_losses(output: Output, batch: TensorBatch, weights: ScatLoss, crop_size
     }
     if weights.coarse:
         terms["coarse"] = weights.coarse * (coarse_mm / 1000).square().mean()
-    if weights.consistency:
+    if weights.consistency and output.joints_mm.shape[1] > 1:
         source_mm = (output.joints_mm * known_px) @ batch["axes"]
         terms["consistency"] = weights.consistency * (source_mm.diff(dim=1) / 1000).square().mean()
     if "length" in output.extras:

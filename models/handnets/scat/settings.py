@@ -50,6 +50,10 @@ class ScatSettings:
         if not (0 <= self.mask_rate <= 1 and self.iterations >= 0 and 1 <= self.crop_margin <= 2.5):
             raise InputError("mask_rate must be within 0-1, crop_margin within 1-2.5, iterations zero or more")
 
+    @property
+    def views_needed(self) -> int:
+        return 2 if self.loss.consistency else 1
+
     def build(self, *, fresh: bool) -> "PoseModel":
         from handnets.scat.model import Scat
 

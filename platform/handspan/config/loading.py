@@ -58,7 +58,7 @@ def explained(known: Document) -> Iterator[None]:
                 section = section.get(step, section)
             raise InputError(f"unknown key '{key}'. {choices(path[-1], section)}") from None
         if first["type"] == "value_error":
-            raise InputError(f"{key}: {first['ctx']['error']}") from None
+            raise InputError(f"{key or 'recipe'}: {first['ctx']['error']}") from None
         given = "" if first["type"] == "missing" else f", not {first['input']!r}"
         raise InputError(f"{key}: {first['msg'][0].lower()}{first['msg'][1:]}{given}") from None
 

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model, field_validator, model_validator
 
 from handcore.batches import Augmentation
 from handcore.errors import InputError, choices
@@ -100,6 +100,13 @@ class Recipe(Section):
     @classmethod
     def _typed(cls, given: dict[str, Any]) -> dict[str, Any]:
         return _only(given, settings_json(model_settings(given)))
+
+    @model_validator(mode="after")
+    def _enough_views(self) -> "Recipe":
+        needed = model_settings(self.model).views_needed
+        if any(stage.data.augment.views < needed for stage in self.all_stages.values()):
+            raise InputError(f"the model's losses compare augmentations of a picture: set data.augment.views={needed}")
+        return self
 
     def named(self, name: str) -> "Recipe":
         return self.model_copy(update={"run": self.run.model_copy(update={"name": name})})

@@ -37,8 +37,8 @@ def register(client: "MlflowClient", run_id: str, folder: Path, name: str, tags:
     for earlier in client.search_model_versions(f"run_id = '{run_id}'"):
         if earlier.name == name:
             return f"models:/{name}/{earlier.version}"
-    with tempfile.TemporaryDirectory() as temporary, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*Add type hints")
+    # MLflow overrides warning filters to ask for type hints, which it would then enforce as a schema.
+    with tempfile.TemporaryDirectory() as temporary, warnings.catch_warnings(record=True):
         copy, wrapped = Path(temporary, "model"), Path(temporary, "wrapped")
         shutil.copytree(folder, copy)  # MLflow keeps the folder's own name
         os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")

@@ -65,16 +65,17 @@ def _order(row: Row) -> float:
     width = np.linalg.norm(bases[1:, None] - bases[1:], axis=-1).max()
     if flat and not (width > 0.5 * reach.max() > 0.15 * box):
         return np.nan
-    across = (bases[1:] - bases[1]) @ (bases[4] - bases[1])
+    # Perspective bends the rules, so in 2D they are looser.
+    across, slack = (bases[1:] - bases[1]) @ (bases[4] - bases[1]) / max(width**2, 1e-12), 0.2 * flat
     broken = [
-        (np.diff(across) <= 0).any(),  # the knuckles lie in a row, index to little
-        reach[0] > 0.9 * reach[1:].min(),  # the thumb starts nearer the wrist than any of them
-        np.linalg.norm(bases[0] - bases[1]) > 1.1 * np.linalg.norm(bases[0] - bases[4]),  # and on the index side
+        (np.diff(across) <= -slack / 4).any(),  # the knuckles lie in a row, index to little
+        reach[0]
+        > (0.9 + slack) * (np.median(reach[1:]) if flat else reach[1:].min()),  # the thumb starts nearer the wrist
+        np.linalg.norm(bases[0] - bases[1]) > (1.1 + 4 * slack) * np.linalg.norm(bases[0] - bases[4]),  # by the index
     ]
-    # A finger's joints belong to its own knuckle: the middle joints lie in the same order.
-    middles = joints[[knuckle + 1 for knuckle in _KNUCKLES]] @ (bases[4] - bases[1])
-    broken.append(bool((np.diff(middles) < -0.15 * width**2).any()))
     if not flat:
+        middles = joints[[knuckle + 1 for knuckle in _KNUCKLES]] @ (bases[4] - bases[1])
+        broken.append(bool((np.diff(middles) < -0.15 * width**2).any()))  # each finger stands on its own knuckle
         fingers = bone_lengths(joints).reshape(5, 4)[1:]
         palm = np.linalg.norm(joints[MIDDLE_MCP] - joints[WRIST])
         broken.append(bool((fingers[:, 1:] > 0.85 * palm).any() or (fingers[:, 3] > 1.5 * fingers[:, 1]).any()))

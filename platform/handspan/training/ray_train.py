@@ -11,7 +11,6 @@ import ray
 import ray.train
 import ray.train.torch
 import torch
-from ray.train.v2.api.config import RunConfig
 from ray.util.queue import Empty, Queue
 
 from handcore.batches import Batch
@@ -24,9 +23,6 @@ from handspan.location import Location
 from handspan.training.job import Job
 from handspan.training.pacing import pace
 from handspan.training.resources import Placement
-
-# By default OpenMP's threads spin for milliseconds between kernels, on cores that decoding needs.
-_BRIEF_SPIN = {"GOMP_SPINCOUNT": "2000"}
 
 
 def run_on_ray(
@@ -53,11 +49,10 @@ def run_on_ray(
         scaling_config=ray.train.ScalingConfig(
             num_workers=placement.workers, use_gpu=placement.gpu, resources_per_worker={"CPU": placement.cpus}
         ),
-        run_config=RunConfig(
+        run_config=ray.train.RunConfig(
             name=uuid.uuid4().hex,  # resuming is the checkpoints' business, not Ray's
             storage_path=scratch.path,
             storage_filesystem=scratch.filesystem,
-            worker_runtime_env={"env_vars": _BRIEF_SPIN},
             failure_config=ray.train.FailureConfig(max_failures=max_failures),
         ),
     )

@@ -47,16 +47,12 @@ def place(
         slots = sum(min(node.get("CPU", 0) // each, node.get("GPU", 0) if gpu else math.inf) for node in nodes)
         return (bool(limits) or slots >= workers) and workers * each + _DATA_CPUS <= cpus
 
-    if train.cpus_per_worker:
-        if fits(train.cpus_per_worker):
-            return Placement(train.workers, gpu, train.cpus_per_worker, math.ceil(train.cpus_per_worker))
-    else:
-        # On CPUs the network reserves three quarters of its share, and decoding gets the rest. A small share
-        # has no whole CPU that decoding would keep busy, so there the network's threads use all of it.
-        share = 1 if gpu or limits else max(int(cpus // workers), 1)
-        for each in range(max(share * 3 // 4, 1), 0, -1):
-            if fits(each):
-                return Placement(train.workers, gpu, each, share if share <= _SMALL_SHARE else each)
+    # On CPUs the network reserves three quarters of its share, and decoding gets the rest. A small share has
+    # no whole CPU that decoding would keep busy, so there the network's threads use all of it.
+    share = 1 if gpu or limits or train.cpus_per_worker else max(int(cpus // workers), 1)
+    for each in [train.cpus_per_worker] if train.cpus_per_worker else range(max(share * 3 // 4, 1), 0, -1):
+        if fits(each):
+            return Placement(train.workers, gpu, each, max(int(each), share if share <= _SMALL_SHARE else 1))
     needed = workers * (train.cpus_per_worker or 1)
     raise InputError(
         f"too few CPUs: {_asked(train, at_once)} needs {needed:g}, each worker's on one node, and Ray Data needs "

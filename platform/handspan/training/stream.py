@@ -16,6 +16,9 @@ from handspan.training.plan import Plan
 if TYPE_CHECKING:
     import ray.data
 
+# Far below a window, so that the first batch need not wait for one, yet large enough to hide the cost of a block.
+_BLOCK_BYTES = 8 * 2**20
+
 
 @dataclass(frozen=True)
 class Stream:
@@ -74,7 +77,5 @@ class Stream:
                 yield from ray.get(shared).window_batches(windows[index], done)
 
         dataset = ray.data.range(len(windows), override_num_blocks=len(windows))
-        # Blocks of about a batch: the first arrives without waiting for its window, and workers get turns.
-        batch_bytes = self.plan.batch_size * self.augmentation.views * self.crop.size**2 * 3
-        dataset.context.target_max_block_size = batch_bytes
+        dataset.context.target_max_block_size = _BLOCK_BYTES
         return dataset.map_batches(make, batch_size=None)

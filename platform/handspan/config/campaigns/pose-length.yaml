@@ -2,7 +2,7 @@
 recipe: scat-small
 objective: accel_mm
 set:
-  model.loss: {pose_length: 0, pose_length_form: relative, coarse: 0, consistency: 0}
+  model.loss: {pose_length: 0, pose_length_form: relative, pose_length_every: 1, coarse: 0, consistency: 0}
   data.augment.views: 1
   train.batch_size: 16
 variants:

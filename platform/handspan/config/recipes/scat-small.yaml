@@ -4,12 +4,12 @@ model:
   backbone: resnet18.a1_in1k
   crop_size: 96
   attention_width: 256
-  loss: {joints_2d: 5, coarse: 30000, pose_length: 2, pose_length_form: relative}
+  loss: {joints_2d: 5, coarse: 30000, pose_length: 2, pose_length_form: relative, pose_length_every: 4}
 data:
   augment: {rotation_deg: 15, scale: 0.1, shift: 0.05}
 train:
-  steps: 1800
+  steps: 1200
   batch_size: 16
   learning_rate: 2e-3
-  validate_every: 600
-  checkpoint_every: 300
+  validate_every: 400
+  checkpoint_every: 200
