@@ -266,3 +266,19 @@ def test_check_catches_swapped_fingers_in_2d_labels(check_copy):
 
     assert check_copy(lambda r: flat(r, np.arange(21))) == {}
     assert "joint_order" in check_copy(lambda r: flat(r, swap(5, 13)))
+
+
+def test_pictures_that_are_cut_short_are_skipped_and_flagged(folder, cli):
+    whole = (folder / "a.jpg").read_bytes()
+    write(folder / "cut.jpg", whole[: len(whole) // 2])
+    write(folder / "empty.jpg", b"")
+    records = [{"image": name, "joints_px": PX} for name in ("a.jpg", "cut.jpg", "empty.jpg")]
+    assert ingested("table", write(folder / "l.jsonl", lines(*records))).manifest.skipped == {"unreadable picture": 2}
+    assert cli("data", "check", "data")[0] == 1
+
+
+def test_picture_names_are_found_however_their_accents_and_spaces_are_spelt(folder):
+    picture(folder / "\u00e9 b.jpg")
+    names = ["\u00e9 b.jpg", "e\u0301 b.jpg", "\u00e9\u00a0b.jpg", "a\0.jpg"]
+    dataset = ingested("table", write(folder / "l.jsonl", lines(*({"image": name, "joints_px": PX} for name in names))))
+    assert (dataset.rows, len(dataset.groups), dataset.manifest.skipped) == (3, 1, {"unreadable picture": 1})

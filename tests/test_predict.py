@@ -80,6 +80,7 @@ def test_greyscale_and_alpha_arrays_work(predictor):
         ({"box": (1, 2, 3)}, "four numbers"),
         ({"intrinsics": (0, 0, 1, 1)}, "above zero"),
         ({"intrinsics": (1, 2)}, "fx,fy,cx,cy"),
+        ({"rgb_array": np.zeros((9, 40_000, 3), np.uint8)}, "limit is 32000"),
         ({"side": "up"}, "left or right"),
         ({"rgb_array": IMAGE / 255}, "uint8"),
         ({"rgb_array": IMAGE.transpose(2, 0, 1)}, "channels last"),

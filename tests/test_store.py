@@ -70,11 +70,11 @@ def test_an_interrupted_ingest_leaves_nothing(anywhere, earlier):
     kept = [row.region for row in rows_of(render(4))] if earlier else None
 
     def interrupted(write, starts):
-        yield write(starts[0])
+        yield write(starts[-1])
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        ingest(synthetic.read(8, 1), synthetic.ORIGIN, store(), "data", interrupted)
+        ingest(synthetic.read(257, 1), synthetic.ORIGIN, store(), "data", interrupted)
     assert store().names() == ["data"] * earlier
     assert len((store().folder("data") / "data").names()) == earlier
     assert not earlier or [row.region for row in rows_of(store().open("data"))] == kept

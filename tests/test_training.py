@@ -69,7 +69,7 @@ def test_submitted_jobs_run_their_own_code_and_their_results_outlive_them(s3, tm
     with ray_head(code, cpus=3) as client:
         options = {"env": os.environ | client, "cwd": code}
         bare = ["ray", "job", "submit", "pipelines/ingest.py"]
-        run([*bare, "--", "synthetic", "--name", "hands", "--rows", "70", "--clip-share", "0"], **options)
+        run([*bare, "--", "synthetic", "--name", "hands", "--rows", "260", "--clip-share", "0"], **options)
         run(
             ["ray", "job", "submit", "--working-dir", ".", "--", "python", "pipelines/train.py", "scat-small", *keys],
             **options,

@@ -131,7 +131,7 @@ def test_a_campaign_outlives_its_driver_and_a_diverged_trial(hands, tmp_path, st
     # The recipe's own rate learns, 1e30 diverges, and 1e-9 learns nothing, so ASHA stops it.
     text = "recipe: scat-small\ntrials: 3\nspace: {train.learning_rate: [1e30, 1e-9]}\nset: {train.learning_rate: 3e-3}"
     arguments = ["tune", write(tmp_path / "c.yaml", text), *TINY, "data.train=hands", "data.val=seen:val"]
-    arguments += ["train.steps=64", "grace=0.5", "run.name=c"]
+    arguments += ["train.steps=160", "grace=0.75", "run.name=c"]
     ingest_here(synthetic.read(32, clip_share=0), synthetic.ORIGIN, "seen", "val")  # so that learning shows at once
     folder = store().storage / "campaigns/c"
     with running(command(*arguments), tmp_path / "log") as driver:

@@ -9,9 +9,12 @@ from handcore.errors import InputError
 def decode(data: bytes, *, upright: bool = True) -> np.ndarray:
     """[H, W, 3] uint8 RGB, turned by the EXIF orientation as a viewer would unless `upright` is off."""
     flags = cv2.IMREAD_COLOR_RGB | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION)
-    image = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if data else None
+    try:
+        image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    except cv2.error:
+        image = None
     if image is None:
-        raise InputError("not a readable picture: it is empty, cut short or in an unknown format")
+        raise InputError("not a readable picture: it is empty, cut short, too large or in an unknown format")
     return image
 
 

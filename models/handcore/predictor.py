@@ -16,6 +16,8 @@ from handcore.skeleton import Side
 # side_logit [N], and NAME_mm [N, 21, 3] for each intermediate pose that the model wants scored.
 Backend = Callable[[np.ndarray], dict[str, np.ndarray]]
 
+_MAX_SIDE_PX = 32_000  # OpenCV resamples with 16-bit coordinates
+
 
 @dataclass(frozen=True)
 class Query:
@@ -130,4 +132,6 @@ def _checked_image(image: Any) -> np.ndarray:
     array = np.atleast_3d(array)
     if array.shape[2] not in (1, 3, 4):
         raise InputError(f"the picture must have its RGB channels last, [H, W, 3], not {array.shape}")
+    if max(array.shape) > _MAX_SIDE_PX:
+        raise InputError(f"the picture is {array.shape[1]}x{array.shape[0]}; the limit is {_MAX_SIDE_PX} pixels a side")
     return np.ascontiguousarray(array.repeat(3, axis=2) if array.shape[2] == 1 else array[..., :3])

@@ -78,6 +78,8 @@ def _validated(model: PoseModel, step: int, validate: Validate | None, checkpoin
     """Scores the model and keeps it if it is the best so far. With nothing to validate on, newest is best."""
     result = validate(model.eval(), step) if validate else Report(step)
     model.train()
+    if result.score is not None and not math.isfinite(result.score):
+        raise RunError(f"the validation score at step {step} is not finite; lower train.learning_rate")
     best = checkpoint.progress(BEST)
     if best is None or best.score is None or result.score is None or result.score < best.score:
         checkpoint.save(BEST, Progress(step, result.score), model)
@@ -85,7 +87,7 @@ def _validated(model: PoseModel, step: int, validate: Validate | None, checkpoin
 
 
 def _finite(model: PoseModel) -> bool:
-    return bool(torch.stack([weight.isfinite().all() for weight in model.parameters()]).all())
+    return bool(torch.stack([tensor.isfinite().all() for tensor in model.state_dict().values()]).all())
 
 
 class _Meter:

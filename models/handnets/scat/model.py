@@ -15,6 +15,7 @@ from handnets.scat.transformer import JointTransformer
 _CONTEXT_WIDTH = 1024
 _START_SCALE = 5.0
 # Layers work in these units, not metres, so that one step of Adam moves a joint by a fraction of a hand.
+# Stored weights depend on them.
 _OFFSET_UNIT_M = 0.05
 _UPDATE_UNIT_M = 0.01
 _INPUT_UNIT_M = 0.1

@@ -2,9 +2,10 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from handcore.skeleton import JOINTS, Side, known, unknown_joints
 
 LICENCE = "not stated"
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "unknown"}
+_UNICODE_FORMS: tuple[Literal["NFC", "NFD", "NFKC", "NFKD"], ...] = ("NFC", "NFD", "NFKC", "NFKD")
 _SIDES: dict[str, Side] = {"left": "left", "l": "left", "right": "right", "r": "right"}
 _FINGERS = {"thumb": 0, "index": 1, "forefinger": 1, "middle": 2, "ring": 3, "little": 4, "pinky": 4}
 _PARTS = ({"cmc": 1, "mcp": 2, "ip": 3, "tip": 4}, *[{"mcp": 1, "pip": 2, "dip": 3, "tip": 4}] * 4)
@@ -22,7 +24,9 @@ _PARTS = ({"cmc": 1, "mcp": 2, "ip": 3, "tip": 4}, *[{"mcp": 1, "pip": 2, "dip":
 
 def words(text: str) -> list[str]:
     """`IndexFinger_Tip1 (mm)` gives index, finger, tip, 1, mm."""
-    return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower())
+    return re.findall(
+        r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", text)).lower()
+    )
 
 
 def lowered(record: Mapping[str, Any]) -> dict[str, Any]:
@@ -66,7 +70,11 @@ def split_in(labels: Path) -> str:
 
 
 def picture_path(folder: Path, text: Any) -> Path:
-    return Path(os.path.normpath(folder / Path(str(text).strip().replace("\\", "/")).expanduser()))
+    """A path as written on any system. macOS and Linux spell accents differently, and editors swap spaces."""
+    written = os.path.expanduser(str(text).strip().replace("\\", "/"))  # noqa: PTH111  (it never raises)
+    spellings = dict.fromkeys([written, *(unicodedata.normalize(form, written) for form in _UNICODE_FORMS)])
+    paths = [Path(os.path.normpath(folder / spelling)) for spelling in spellings]
+    return next((path for path in paths if len(paths) > 1 and path.exists()), paths[0])
 
 
 def picture_group(picture: Path) -> str:

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -124,7 +125,7 @@ def _decimal_mark(cells: list[str], separator: str) -> str | None:
 
 
 def _number(cell: str, column: str, decimal: str | None) -> float:
-    text = re.sub(r"[\s']", "", cell).replace("\N{MINUS SIGN}", "-")
+    text = re.sub(r"[\s']", "", unicodedata.normalize("NFKC", cell)).replace("\N{MINUS SIGN}", "-")
     marks = re.findall("[.,]", text)
     if _EITHER_MARK.fullmatch(text) and decimal is None:
         raise InputError(

@@ -69,8 +69,7 @@ def _order(row: Row) -> float:
     across, slack = (bases[1:] - bases[1]) @ (bases[4] - bases[1]) / max(width**2, 1e-12), 0.2 * flat
     broken = [
         (np.diff(across) <= -slack / 4).any(),  # the knuckles lie in a row, index to little
-        reach[0]
-        > (0.9 + slack) * (np.median(reach[1:]) if flat else reach[1:].min()),  # the thumb starts nearer the wrist
+        reach[0] > (0.9 + slack) * (np.median(reach[1:]) if flat else reach[1:].min()),  # the thumb starts lower
         np.linalg.norm(bases[0] - bases[1]) > (1.1 + 4 * slack) * np.linalg.norm(bases[0] - bases[4]),  # by the index
     ]
     if not flat:

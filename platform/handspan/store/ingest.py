@@ -71,7 +71,8 @@ def ingest(
             if starts:
                 with progress(f"ingest {name}", listing.rows) as bar:
                     write = partial(_write, Path(spool), carved, folder, prefix)
-                    for done, written in enumerate(mapper(write, starts), 1):
+                    shards = mapper(write, starts) if len(starts) > 1 else [write(0)]  # one is not worth a cluster
+                    for done, written in enumerate(shards, 1):
                         tally.add(written)
                         bar.update(min(done * _SHARD_ROWS, listing.rows))
             skips = [f"{n} {reason} (first: {tally.examples[reason]})" for reason, n in tally.skipped.items()]

@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 
 from handcore import images
-from handcore.errors import InputError
 from handcore.sample import Row, Sample
 from handcore.skeleton import JOINTS, known, side_of, tight_box
 from handspan.source import Item, Skip
@@ -25,7 +24,7 @@ def to_row(row_id: int, item: Item) -> Row | Skip:
         image = shown = images.decode(data)
     except FileNotFoundError:
         return Skip("missing picture", sample.source)
-    except (OSError, InputError):
+    except (OSError, ValueError):  # undecodable, or a name that no file can have
         return Skip("unreadable picture", sample.source)
     if not item.upright or item.labelled_size not in (None, _size(image)):
         image = images.decode(data, upright=False)

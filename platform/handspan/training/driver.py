@@ -71,6 +71,7 @@ class Driver:
     @classmethod
     def resume(cls, recipe: Recipe, settings: Settings, folder: Location, record: RunRecord) -> "Driver":
         log = RunLog.reopen(client_for(settings), record.run_id)
+        log.log_config(full_config(record))  # in case the first driver died before it could
         return cls(recipe, settings, folder, record, model_settings(record.model).build(fresh=False), log)
 
     def fit(self, observe: Callable[[Report], None] | None = None, at_once: int = 1) -> None:

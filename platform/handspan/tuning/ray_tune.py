@@ -33,6 +33,7 @@ def run_trials(book: Book) -> None:
         "TUNE_DISABLE_STRICT_METRIC_CHECKING",
     ):
         os.environ[name] = "1"
+    os.environ["RAY_AIR_NEW_OUTPUT"] = "0"  # it would point at a scratch folder
     logging.getLogger("ray.tune").setLevel(logging.ERROR)
     # A trial only drives its Ray Train job. It takes no CPU, and stays on this node, beside the MLflow database.
     here = tune.PlacementGroupFactory([{f"node:{ray.util.get_node_ip_address()}": 0.001}])
@@ -86,7 +87,7 @@ class _Searcher(_Holder, tune.search.Searcher):
             book.save()
         else:
             return self.FINISHED
-        say(f"trial {trial.number} starts: {trial.variant or ''} {trial.params}")
+        say(f"trial {trial.number} starts: {' '.join(f'{key}={value}' for key, value in trial.params.items())}")
         work = (book.recipe_of(trial), book.settings, book.folder_of(trial), book.ledger.pins, book.tags_of(trial))
         return {"number": trial.number, "at_once": book.campaign.spec.concurrency, "work": ray.cloudpickle.dumps(work)}
 
