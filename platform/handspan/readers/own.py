@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Final
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from handcore.skeleton import JOINTS, Side, known, unknown_joints
 
 LICENCE = "not stated"
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "unknown"}
-_UNICODE_FORMS: tuple[Literal["NFC", "NFD", "NFKC", "NFKD"], ...] = ("NFC", "NFD", "NFKC", "NFKD")
+_UNICODE_FORMS: Final = ("NFC", "NFD", "NFKC", "NFKD")
 _SIDES: dict[str, Side] = {"left": "left", "l": "left", "right": "right", "r": "right"}
 _FINGERS = {"thumb": 0, "index": 1, "forefinger": 1, "middle": 2, "ring": 3, "little": 4, "pinky": 4}
 _PARTS = ({"cmc": 1, "mcp": 2, "ip": 3, "tip": 4}, *[{"mcp": 1, "pip": 2, "dip": 3, "tip": 4}] * 4)

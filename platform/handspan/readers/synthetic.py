@@ -9,7 +9,7 @@ from handcore.sample import Sample
 from handspan.source import Item, Origin
 
 ORIGIN = Origin("synthetic", "CC0-1.0", "Rendered by Handspan from MakeHuman's CC0 hand mesh", synthetic=True)
-DEFAULT_ROWS = 6400
+DEFAULT_ROWS = 4000
 CLIP_FRAMES = 32
 _BLOCK = 160  # rows; each block starts with its clips and is filled up with stills
 
