@@ -60,6 +60,7 @@ def test_train_names_the_cause(refused, hands, arguments, cause):
     ("arguments", "cause"),
     [
         ("train scat-smal", "Did you mean 'scat-small'?"),
+        ("train finetune", "this recipe needs init_from"),
         ("train scat-paper", "stages.rendered.data.train: there is no dataset 'rhd'"),
         ("ingest mph . --name a", "Did you mean 'mhp'?"),
         ("ingest mhp /no/such/folder --name a", "does not exist"),
@@ -145,7 +146,7 @@ def test_a_job_never_keeps_results_in_its_temporary_folder(tmp_path, monkeypatch
 @pytest.mark.parametrize("name", built_in("recipe"))
 def test_every_built_in_recipe_takes_the_common_keys(name):
     keys = ["data.train=a@2:train", "data.val=b", "train.steps=7", "train.batch_size=4", "run.name=007", "seed=3"]
-    recipe = load_recipe(name, parse_overrides(keys))
+    recipe = load_recipe(name, parse_overrides([*keys, "init_from=a"]))
     assert (recipe.run.name, recipe.run.register_as, recipe.seed) == ("007", name, 3)
     assert {(stage.train.steps, stage.train.batch_size) for stage in recipe.all_stages.values()} == {(7, 4)}
     assert list(recipe.all_stages.values())[-1].data.train[0].name == "a@2:train"

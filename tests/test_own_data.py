@@ -282,3 +282,10 @@ def test_picture_names_are_found_however_their_accents_and_spaces_are_spelt(fold
     names = ["\u00e9 b.jpg", "e\u0301 b.jpg", "\u00e9\u00a0b.jpg", "a\0.jpg"]
     dataset = ingested("table", write(folder / "l.jsonl", lines(*({"image": name, "joints_px": PX} for name in names))))
     assert (dataset.rows, len(dataset.groups), dataset.manifest.skipped) == (3, 1, {"unreadable picture": 1})
+
+
+def test_moving_a_folder_changes_no_group(tmp_path):
+    picture(tmp_path / "here/mine/day1/a.jpg")
+    write(tmp_path / "here/mine/labels.jsonl", lines({"image": "day1/a.jpg", "joints_px": PX}))
+    assert ingested("table", tmp_path / "here/mine").groups == {"own/mine/day1/a.jpg"}
+    assert ingested("table", (tmp_path / "here").rename(tmp_path / "there") / "mine").groups == {"own/mine/day1/a.jpg"}

@@ -136,3 +136,10 @@ def test_list_show_and_dump(cli, hands, tmp_path):
     assert len(dumped) == listed["splits"]["val"]
     projected = Camera(*dumped[0]["intrinsics"]).project(np.array(dumped[0]["joints_mm"]))
     np.testing.assert_allclose(dumped[0]["joints_px"], projected, atol=0.01)
+
+
+@pytest.mark.parametrize(("edit", "cause"), [(b'{"format_version": 2}', "newer Handspan"), (b"{", "is damaged")])
+def test_a_manifest_that_cannot_be_read_is_named(edit, cause):
+    render(2).folder.write("versions/1.json", edit)
+    with pytest.raises(InputError, match=rf"versions/1\.json.*{cause}"):
+        store().open("data")

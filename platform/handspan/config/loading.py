@@ -9,10 +9,11 @@ from pydantic import ValidationError
 
 from handcore.errors import InputError, choices
 from handnets.catalog import MODELS
-from handspan.config.documents import Document, merged, name_from, read_document
+from handspan.config.documents import Document, flattened, merged, name_from, read_document
 from handspan.config.recipe import Recipe, Source, Validation, settings_json
 
 DEFAULT_RECIPE = "demo"
+_REQUIRED = "???"
 
 
 def load_recipe(
@@ -34,6 +35,8 @@ def recipe_document(name: str, beside: Path = Path()) -> Document:
 
 def checked_recipe(document: Document) -> Recipe:
     document = {key: value for key, value in document.items() if value is not None}
+    if missing := [key for key, value in flattened(document).items() if value == _REQUIRED]:
+        raise InputError(f"this recipe needs {missing[0]}: add {missing[0]}=VALUE")
     if isinstance(stages := document.get("stages"), dict):
         shared = {key: document.get(key, {}) for key in ("data", "train")}
         laid = {n: merged(shared, s) if isinstance(s, dict) else s for n, s in stages.items() if s is not None}

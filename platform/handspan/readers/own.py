@@ -77,17 +77,19 @@ def picture_path(folder: Path, text: Any) -> Path:
     return next((path for path in paths if len(paths) > 1 and path.exists()), paths[0])
 
 
-def picture_group(picture: Path) -> str:
-    """Names a picture by the end of its path, so that every label file gives it the same group."""
+def picture_group(picture: Path, labels: Path) -> str:
+    """Names a picture by its path from the dataset's folder on, so that moving that folder changes no split."""
+    folder = _dataset_folder(labels)
     if ".rf." in picture.name:  # Roboflow's augmented copies of one picture, which may be in any split
-        return f"{_collection(picture)}/{picture.name.split('.rf.')[0]}"
-    return "/".join(["own", *picture.parts[1:][-4:]])
+        return f"own/{folder.name}/{picture.name.split('.rf.')[0]}"
+    inside = picture.is_relative_to(folder)
+    return "/".join(["own", *(picture.relative_to(folder.parent).parts if inside else picture.parts[1:][-3:])])
 
 
-def _collection(path: Path) -> str:
-    """The nearest folder above `path` whose name could be a dataset's."""
+def _dataset_folder(labels: Path) -> Path:
+    """The nearest folder above a label file whose name could be a dataset's."""
     generic = (*SPLIT_NAMES, "images", "labels", "annotations")
-    return "own/" + next(folder.name for folder in path.parents if folder.name.lower() not in generic)
+    return next(folder for folder in labels.parents if folder.name.lower() not in generic)
 
 
 def joints_of(value: Any, name: str, axes: int) -> np.ndarray:
@@ -128,7 +130,7 @@ def sample_of(record: Mapping[str, Any], source: str, picture: Path, labels: Pat
     named = next((f"{key}/{value}" for key, value in text.items()), None)
     return Sample(
         source=source,
-        group=f"{_collection(labels)}/{named}" if named else picture_group(picture),
+        group=f"own/{_dataset_folder(labels).name}/{named}" if named else picture_group(picture, labels),
         subject=text.get("subject"),
         track=f"{text.get('subject', '')}/{text['track']}/{side}" if "track" in text else None,
         frame=int(record.get("frame", 0)),

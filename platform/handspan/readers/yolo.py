@@ -48,7 +48,7 @@ def read(source: Path) -> Iterator[Item | Skip]:
                 kind, box, joints = _hand(line.split("#")[0])
             sample = Sample(
                 source=name,
-                group=own.picture_group(picture),
+                group=own.picture_group(picture, root / "labels"),
                 split=split,
                 side=own.side_in(str(names.get(kind, ""))),
                 joints_px=joints[own.order_of(joint_names.get(kind))],

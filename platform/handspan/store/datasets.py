@@ -93,10 +93,9 @@ class Store:
                 f"Add it with `handspan ingest FORMAT SOURCE --name {name}`."
             )
         version = versions[-1] if wanted.version is None else wanted.version
-        folder, path = self.folder(name), f"versions/{version}.json"
-        if (data := folder.read(path)) is None:
+        folder = self.folder(name)
+        if (manifest := Manifest.read(folder, f"versions/{version}.json")) is None:
             raise InputError(f"dataset '{name}' has no version {version}; it has {', '.join(map(str, versions))}")
-        manifest = Manifest.decode(data, f"{folder}/{path}")
         allowed = [wanted.split] if wanted.split else prefer
         split = next((split for split in allowed if split in manifest.counts), None)
         if allowed and split is None:

@@ -1,11 +1,11 @@
 """The manifest of one version of a dataset. It is written last: without it the version does not exist."""
 
-import json
 from collections import Counter
 from dataclasses import asdict, dataclass
 
-from handcore.errors import InputError
 from handcore.sample import SPLITS
+from handspan.location import Location
+from handspan.records import encode_record, read_record
 from handspan.source import Origin
 
 FORMAT_VERSION = 1
@@ -36,16 +36,11 @@ class Manifest:
         return {split: rows[split] for split in SPLITS if rows[split]}
 
     def encode(self) -> bytes:
-        return json.dumps({"format_version": FORMAT_VERSION, "counts": self.counts, **asdict(self)}).encode()
+        return encode_record({"counts": self.counts, **asdict(self)}, FORMAT_VERSION)
 
     @classmethod
-    def decode(cls, data: bytes, where: str) -> "Manifest":
-        try:
-            values = json.loads(data)
-            if values.pop("format_version") > FORMAT_VERSION:
-                raise ValueError("a newer Handspan wrote it; upgrade")
-            del values["counts"]
-            parts = {"origin": Origin(**values["origin"]), "files": [File(**file) for file in values["files"]]}
-            return cls(**values | parts)
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"the manifest {where} cannot be read: {error}") from error
+    def read(cls, folder: Location, name: str) -> "Manifest | None":
+        if (values := read_record(folder, name, FORMAT_VERSION)) is None:
+            return None
+        del values["counts"]  # for other readers of the file
+        return cls(**values | {"origin": Origin(**values["origin"]), "files": [File(**f) for f in values["files"]]})

@@ -8,6 +8,7 @@ from handcore.errors import InputError
 from handspan.config.documents import flattened
 from handspan.config.recipe import OPERATIONAL, Recipe
 from handspan.location import Location
+from handspan.records import encode_record, read_record
 
 FORMAT_VERSION = 1
 _FILE = "run.json"
@@ -24,15 +25,12 @@ class RunRecord:
 
     @classmethod
     def read(cls, folder: Location) -> "RunRecord | None":
-        if (data := folder.read(_FILE)) is None:
+        if (values := read_record(folder, _FILE, FORMAT_VERSION)) is None:
             return None
-        values = json.loads(data)
-        if values.pop("format_version") > FORMAT_VERSION:
-            raise InputError(f"{folder}/{_FILE} was written by a newer Handspan; upgrade")
         return cls(**values)
 
     def write(self, folder: Location) -> None:
-        folder.write(_FILE, json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}).encode())
+        folder.write(_FILE, encode_record(asdict(self), FORMAT_VERSION))
 
     def require_same(self, recipe: Recipe) -> None:
         # Through today's Recipe, so that keys added since the run began take their defaults.

@@ -1,12 +1,11 @@
 """A campaign's trials, as storage remembers them. This ledger, not Ray's state, is what a campaign resumes from."""
 
-import json
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
-from handcore.errors import InputError
 from handspan.config.campaign import Params
 from handspan.location import Location
+from handspan.records import encode_record, read_record
 
 FORMAT_VERSION = 1
 _FILE = "campaign.json"
@@ -45,15 +44,12 @@ class Ledger:
 
     @classmethod
     def read(cls, folder: Location) -> "Ledger | None":
-        if (data := folder.read(_FILE)) is None:
+        if (values := read_record(folder, _FILE, FORMAT_VERSION)) is None:
             return None
-        values = json.loads(data)
-        if values.pop("format_version") > FORMAT_VERSION:
-            raise InputError(f"{folder}/{_FILE} was written by a newer Handspan; upgrade")
         return cls(**values | {"trials": [Trial(**trial) for trial in values["trials"]]})
 
     def write(self, folder: Location) -> None:
-        folder.write(_FILE, json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}).encode())
+        folder.write(_FILE, encode_record(asdict(self), FORMAT_VERSION))
 
     @property
     def leader(self) -> Trial | None:

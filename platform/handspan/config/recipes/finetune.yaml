@@ -1,4 +1,5 @@
 # Adapts the model that init_from names to data.train. The network's settings come from that model.
+init_from: ???
 train:
   steps: 300
   batch_size: 32
