@@ -33,7 +33,7 @@ def trials_of(campaign, cost=lambda params: 1.0):
 
 
 def test_each_sampled_value_reaches_the_model(hands):
-    campaign = load_campaign("scat-search", parse_overrides([*TINY, "data.train=hands", "trials=6"]))
+    campaign = load_campaign("scat-search", parse_overrides([*TINY, "data.train=hands", "trials=8"]))
     trials = trials_of(campaign)
     first, own = campaign.recipe(trials[0].params), campaign.recipe({})
     assert (model_settings(first.model), first.train) == (model_settings(own.model), own.train)

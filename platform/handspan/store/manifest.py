@@ -43,4 +43,4 @@ class Manifest:
         if (values := read_record(folder, name, FORMAT_VERSION)) is None:
             return None
         del values["counts"]  # for other readers of the file
-        return cls(**values | {"origin": Origin(**values["origin"]), "files": [File(**f) for f in values["files"]]})
+        return cls(origin=Origin(**values.pop("origin")), files=[File(**f) for f in values.pop("files")], **values)

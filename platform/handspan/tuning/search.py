@@ -12,7 +12,7 @@ from handspan.config.campaign import Campaign, Params, Range
 from handspan.config.recipe import model_settings, settings_json
 from handspan.tuning.trials import Trial
 
-_RANDOM_TRIALS = 4  # before Optuna's model of the space takes over
+_RANDOM_TRIALS = 6  # before Optuna's model of the space takes over
 _ATTEMPTS = 50
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)

@@ -46,7 +46,7 @@ class Ledger:
     def read(cls, folder: Location) -> "Ledger | None":
         if (values := read_record(folder, _FILE, FORMAT_VERSION)) is None:
             return None
-        return cls(**values | {"trials": [Trial(**trial) for trial in values["trials"]]})
+        return cls(trials=[Trial(**trial) for trial in values.pop("trials")], **values)
 
     def write(self, folder: Location) -> None:
         folder.write(_FILE, encode_record(asdict(self), FORMAT_VERSION))
