@@ -5,6 +5,7 @@ import os
 import queue
 import tempfile
 import threading
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any, cast
 
@@ -89,7 +90,12 @@ class _Searcher(_Holder, tune.search.Searcher):
             return self.FINISHED
         say(f"trial {trial.number} starts: {' '.join(f'{key}={value}' for key, value in trial.params.items())}")
         work = (book.recipe_of(trial), book.settings, book.folder_of(trial), book.ledger.pins, book.tags_of(trial))
-        return {"number": trial.number, "at_once": book.campaign.spec.concurrency, "work": ray.cloudpickle.dumps(work)}
+        return {
+            "number": trial.number,
+            "at_once": book.campaign.spec.concurrency,
+            "after_pruning": any(earlier.status == "pruned" for earlier in trials),
+            "work": ray.cloudpickle.dumps(work),
+        }
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """The bookkeeper records it."""
@@ -130,6 +136,8 @@ def _trial(config: dict[str, Any]) -> None:
         driver = Driver.resume(recipe, settings, folder, record)
     else:
         driver = Driver.begin(recipe, settings, folder, Start.of(recipe, settings), pins, tags)
+    if config["after_pruning"]:
+        _forget_reservations()
     *before, last = (job.schedule.steps for job in driver.jobs.values())
     events: queue.SimpleQueue[Report | Exception | None] = queue.SimpleQueue()
 
@@ -154,6 +162,15 @@ def _trial(config: dict[str, Any]) -> None:
         raise event
     else:
         tune.report(_scores(final or driver.validate_again()) | {"outcome": ""})
+
+
+def _forget_reservations() -> None:
+    """Restarts Ray's coordinator of CPU reservations. Living runs renew theirs within seconds.
+
+    A pruned trial is killed before it can cancel its own, and Ray Data would leave those CPUs idle for minutes.
+    """
+    with suppress(ValueError):  # it does not exist yet
+        ray.kill(ray.get_actor("AutoscalingCoordinator", "AutoscalingCoordinator"), no_restart=False)
 
 
 def _scores(report: Report) -> dict[str, Any]:
