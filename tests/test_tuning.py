@@ -128,10 +128,10 @@ def test_ablation_tables_give_mean_and_spread_and_keep_names_as_text(tmp_path):
 
 @pytest.mark.cluster
 def test_a_campaign_outlives_its_driver_and_a_diverged_trial(hands, tmp_path, storage):
-    # The recipe's own rate learns, 1e30 diverges, and 1e-9 learns nothing, so ASHA stops it.
+    # The recipe's own rate learns, 1e30 diverges, and 1e-9 learns nothing.
     text = "recipe: scat-small\ntrials: 3\nspace: {train.learning_rate: [1e30, 1e-9]}\nset: {train.learning_rate: 3e-3}"
     arguments = ["tune", write(tmp_path / "c.yaml", text), *TINY, "data.train=hands", "data.val=seen:val"]
-    arguments += ["train.steps=160", "grace=0.75", "run.name=c"]
+    arguments += ["train.steps=80", "run.name=c"]
     ingest_here(synthetic.read(32, clip_share=0), synthetic.ORIGIN, "seen", "val")  # so that learning shows at once
     folder = store().storage / "campaigns/c"
     with running(command(*arguments), tmp_path / "log") as driver:
@@ -143,13 +143,13 @@ def test_a_campaign_outlives_its_driver_and_a_diverged_trial(hands, tmp_path, st
     assert Ledger.read(folder).trials[0] == before.trials[0]
     assert (result["run_id"], result["trials"][1]["run_id"]) == (before.run_id, interrupted)
     statuses = {trial["params"]["train.learning_rate"]: trial["status"] for trial in result["trials"]}
-    assert statuses == {3e-3: "finished", 1e30: "failed", 1e-9: "pruned"}
+    assert statuses == {3e-3: "finished", 1e30: "failed", 1e-9: "finished"}
     client = client_for(Settings.from_environment())
     parent = client.get_run(result["run_id"])
     children = client.search_runs([parent.info.experiment_id], f"tags.mlflow.parentRunId = '{result['run_id']}'")
     logged = {float(child.data.params["train.learning_rate"]): child.info.status for child in children}
     assert (parent.info.status, len(children)) == ("FINISHED", 3)
-    assert logged == {3e-3: "FINISHED", 1e30: "FAILED", 1e-9: "KILLED"}
+    assert logged == {3e-3: "FINISHED", 1e30: "FAILED", 1e-9: "FINISHED"}
     assert len(client.search_model_versions()) == 1
     assert (folder / "trials").names() == ["0"]
     assert handspan.load(result["model"]).lineage["config"]["train"]["learning_rate"] == 3e-3

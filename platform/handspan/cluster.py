@@ -31,8 +31,8 @@ def local_cores() -> int:
 
 
 @contextmanager
-def connected(settings: Settings, logical_cpus: int = 0, dashboard: bool = False) -> Iterator[None]:
-    """Ray, for the length of the block. A private one offers at least `logical_cpus`, and maybe a `dashboard`."""
+def connected(settings: Settings, logical_cpus: int = 0) -> Iterator[None]:
+    """Ray, for the length of the block. A private one offers at least `logical_cpus`."""
     address = _reachable(settings.ray_address) if settings.ray_address else None
     if address is None:
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on any system: one node, on loopback
@@ -48,7 +48,7 @@ def connected(settings: Settings, logical_cpus: int = 0, dashboard: bool = False
             if address:
                 _join(address)
             else:
-                _start_private(Path(home), max(logical_cpus, local_cores()), dashboard)
+                _start_private(Path(home), max(logical_cpus, local_cores()))
             signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler skips our cleaning up
             configure_data()
             yield
@@ -124,7 +124,7 @@ def _join(address: str) -> None:
         raise InputError(f"RAY_ADDRESS={address} cannot be joined: {error}") from None
 
 
-def _start_private(home: Path, cpus: int, dashboard: bool) -> None:
+def _start_private(home: Path, cpus: int) -> None:
     import ray
 
     # Ray's dashboard process asks three cloud metadata services where it runs, unless it finds this file in
@@ -137,8 +137,7 @@ def _start_private(home: Path, cpus: int, dashboard: bool) -> None:
         ray.init(
             address="local",
             num_cpus=cpus,
-            include_dashboard=dashboard,
-            dashboard_host="127.0.0.1",
+            include_dashboard=False,
             object_store_memory=_OBJECT_STORE_BYTES_PER_CORE * max(min(local_cores(), 32), 4),
             runtime_env={"env_vars": {"HOME": real_home}},
             **_QUIET,

@@ -22,15 +22,14 @@ def launched(
     settings: Settings,
     pins: Pins | None,
     check: Callable[[Pins | None], object],
-    trials_at_once: int | None = None,
+    at_once: int = 1,
 ) -> Iterator[Pins]:
-    """A cluster that can run any of `recipes`, or `trials_at_once` of them, and the dataset versions for them to use.
+    """A cluster that can run any of `recipes`, or `at_once` of them, and the dataset versions for them to use.
 
     `pins` are those of a run that is resuming. `check` is the caller's own; it imports torch, so it comes late. It
     gets None while data is still to be rendered.
     """
     store, trains = Store(settings.storage), [stage.train for one in recipes for stage in one.all_stages.values()]
-    at_once = trials_at_once or 1
     named = {reference.name for recipe in recipes for _, reference in references(recipe)}
     pending = {EMBEDDED} & named if not store.versions(EMBEDDED) else set()
     if pins is None:
@@ -40,8 +39,7 @@ def launched(
     with ExitStack() as stack:
 
         def connect(logical_cpus: int = 0) -> None:
-            # Ray Train frees a stopped trial's CPUs only if it can ask the dashboard whether the trial is dead.
-            stack.enter_context(cluster.connected(settings, logical_cpus, dashboard=trials_at_once is not None))
+            stack.enter_context(cluster.connected(settings, logical_cpus))
             for train in trains:
                 place(train, cluster.nodes(), cluster.autoscaling_limits(), at_once)
             cluster.require_shared_storage(settings)

@@ -5,13 +5,10 @@ import os
 import queue
 import tempfile
 import threading
-from contextlib import suppress
-from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 import ray
 from ray import tune
-from ray.tune.schedulers import ASHAScheduler, FIFOScheduler, TrialScheduler
 
 from handcore.errors import InputError, RunError
 from handnets.fit import Report
@@ -22,8 +19,6 @@ from handspan.training.record import RunRecord
 from handspan.training.start import Start
 from handspan.tuning.book import Book
 from handspan.tuning.search import next_trial
-
-_NEVER = 10**12  # ASHA would end a trial at max_t before its last checkpoint is safe; trials end themselves
 
 
 def run_trials(book: Book) -> None:
@@ -39,30 +34,17 @@ def run_trials(book: Book) -> None:
     # A trial only drives its Ray Train job. It takes no CPU, and stays on this node, beside the MLflow database.
     here = tune.PlacementGroupFactory([{f"node:{ray.util.get_node_ip_address()}": 0.001}])
     with tempfile.TemporaryDirectory(prefix="handspan-tune-") as scratch:
+        # No scheduler stops trials early: Tune would kill one with its CPUs still reserved, and starve the next.
         tune.Tuner(
             tune.with_resources(_trial, here),
             tune_config=tune.TuneConfig(
                 search_alg=_Searcher(book),
-                scheduler=_scheduler(book),
                 num_samples=book.campaign.budget,
                 max_concurrent_trials=book.campaign.spec.concurrency,
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(storage_path=scratch, callbacks=[_Bookkeeper(book)], verbose=0),
         ).fit()
-
-
-def _scheduler(book: Book) -> TrialScheduler:
-    if not book.campaign.searches:
-        return FIFOScheduler()
-    asha = ASHAScheduler("step", "cost", "min", max_t=_NEVER, grace_period=book.grace_steps(), reduction_factor=2)
-    # After a resume, new trials must still beat the earlier ones at each rung.
-    for trial in book.ledger.trials:
-        past, nobody = cast(Any, SimpleNamespace(trial_id=f"earlier-{trial.number}")), cast(Any, None)
-        asha.on_trial_add(nobody, past)
-        for step, cost in trial.history if trial.status != "running" else ():
-            asha.on_trial_result(nobody, past, {"step": step, "cost": cost})
-    return asha
 
 
 class _Holder:
@@ -93,7 +75,6 @@ class _Searcher(_Holder, tune.search.Searcher):
         return {
             "number": trial.number,
             "at_once": book.campaign.spec.concurrency,
-            "after_pruning": any(earlier.status == "pruned" for earlier in trials),
             "work": ray.cloudpickle.dumps(work),
         }
 
@@ -119,7 +100,6 @@ class _Bookkeeper(_Holder, tune.Callback):
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
         mine = self.book.ledger.trials[trial.config["number"]]
-        mine.status = "pruned" if mine.status == "running" else mine.status
         self.book.finish(mine)
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
@@ -136,8 +116,6 @@ def _trial(config: dict[str, Any]) -> None:
         driver = Driver.resume(recipe, settings, folder, record)
     else:
         driver = Driver.begin(recipe, settings, folder, Start.of(recipe, settings), pins, tags)
-    if config["after_pruning"]:
-        _forget_reservations()
     *before, last = (job.schedule.steps for job in driver.jobs.values())
     events: queue.SimpleQueue[Report | Exception | None] = queue.SimpleQueue()
 
@@ -148,7 +126,7 @@ def _trial(config: dict[str, Any]) -> None:
         except Exception as error:
             events.put(error)
 
-    # tune.report stops a trial by raising in the thread that calls it, which must be this one.
+    # tune.report must be called from this thread.
     threading.Thread(target=train, daemon=True).start()
     final = None
     while isinstance(event := events.get(), Report):
@@ -162,15 +140,6 @@ def _trial(config: dict[str, Any]) -> None:
         raise event
     else:
         tune.report(_scores(final or driver.validate_again()) | {"outcome": ""})
-
-
-def _forget_reservations() -> None:
-    """Restarts Ray's coordinator of CPU reservations. Living runs renew theirs within seconds.
-
-    A pruned trial is killed before it can cancel its own, and Ray Data would leave those CPUs idle for minutes.
-    """
-    with suppress(ValueError):  # it does not exist yet
-        ray.kill(ray.get_actor("AutoscalingCoordinator", "AutoscalingCoordinator"), no_restart=False)
 
 
 def _scores(report: Report) -> dict[str, Any]:

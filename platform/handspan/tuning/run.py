@@ -68,7 +68,7 @@ def tune(campaign: Campaign, settings: Settings) -> dict[str, Any]:
 
 def _definition(campaign: Campaign) -> str:
     """A hash of what makes trials comparable. The budget is not part of it, so a campaign can be extended."""
-    spec = campaign.spec.model_dump(mode="json", include={"space", "variants", "grace"})
+    spec = campaign.spec.model_dump(mode="json", include={"space", "variants"})
     return hashlib.sha256(json.dumps([spec, defining(campaign.recipe({}))], sort_keys=True).encode()).hexdigest()
 
 
