@@ -6,6 +6,8 @@ from torch import Tensor, nn
 
 from handcore.batches import Batch
 from handnets.contract import PoseModel
+from handnets.optimiser import AdamW
+from handnets.patches import use_patches
 from handnets.schedule import Schedule
 
 
@@ -23,8 +25,10 @@ class Stepper:
         self.bf16 = has_bf16(device) if schedule.precision == "auto" else schedule.precision == "bf16"
         if device.type == "cuda":
             torch.backends.cudnn.benchmark = True
+        else:
+            use_patches(model)
         weights = [weight for weight in model.parameters() if weight.requires_grad]
-        self.optimiser = torch.optim.AdamW(weights, weight_decay=schedule.weight_decay, fused=True)
+        self.optimiser = AdamW(weights, weight_decay=schedule.weight_decay)
         self._network: nn.Module = model
         if dist.is_initialized() and dist.get_world_size() > 1:
             self._network = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
