@@ -73,7 +73,12 @@ def main() -> None:
                 trial.status = "finished" if outcome.get() else "failed"
                 if outcome.get():
                     trial.record(0, outcome.get())
-                print(trial.variant, trial.params["seed"], {k: float(f"{v:.3g}") for k, v in trial.metrics.items()})
+                print(
+                    trial.variant,
+                    trial.params["seed"],
+                    {k: float(f"{v:.3g}") for k, v in trial.metrics.items()},
+                    flush=True,
+                )
             trials = [trial for trial, _ in runs]
             files = result_files(campaign, trials) | {"trials.json": json.dumps([asdict(t) for t in trials]).encode()}
             for name, data in files.items():

@@ -70,7 +70,7 @@ def main() -> None:
 
     fast, plain = (ScatSettings(backbone=options.backbone).build(fresh=False) for _ in range(2))
     rows = [rendered_row(number) for number in range(options.batch_size)]
-    batch = make_batch(rows, fast.crop, Augmentation(), np.random.default_rng(0))
+    batch = make_batch([[row] for row in rows], fast.crop, Augmentation(), np.random.default_rng(0))
     stepper = Stepper(fast, Schedule(1), device)
     steps = {"fast": lambda: stepper(batch, 5e-4), "plain": plain_step(plain, batch, device)}
     rounds = [{name: seconds_per_step(step, options.steps, device) for name, step in steps.items()} for _ in range(4)]

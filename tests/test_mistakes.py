@@ -44,7 +44,7 @@ def refused(cli, monkeypatch):
         ("data.val=hands@4", "has no version 4"),
         ("data.val=hands data.watch=[hands:val,nothing]", "data.watch: there is no dataset 'nothing'"),
         ("data.objective=accel_mm", "needs consecutive frames"),
-        ("model.loss.consistency=1", "set data.augment.views=2"),
+        ("data.augment.frames=1", "set data.augment.views=2"),
         ("run.name=../up", "run.name"),
         ("init_from=models:/none/1", "there is no model models:/none/1"),
         ("train.workers=4096", "too few CPUs: train.workers=4096"),

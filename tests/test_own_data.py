@@ -198,7 +198,7 @@ def test_a_phone_jpeg_keeps_its_labels_in_place_from_ingest_to_prediction(tmp_pa
     assert row.size == size
     np.testing.assert_allclose(row.sample.joints_px, points, atol=1e-3)
 
-    batch = make_batch([row], CropSettings(128, 1.4), Augmentation(colour=0, motion_blur=0), np.random.default_rng(0))
+    batch = make_batch([[row]], CropSettings(128, 1.4), Augmentation(colour=0, motion_blur=0), np.random.default_rng(0))
     u, v = batch["joints_px"][0, 0, 8].round().astype(int)
     assert batch["crops"][0, 0, v, u].tolist() == pytest.approx([255, 0, 0], abs=25)
     query = handspan.load(model_folder).query(decode(path.read_bytes()), row.box_px, side="right")

@@ -3,6 +3,7 @@ import io
 import json
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -14,10 +15,14 @@ from handspan.config.loading import load_recipe
 from handspan.config.recipe import model_settings
 from handspan.readers import synthetic
 from handspan.registry.client import client_for
+from handspan.registry.runs import RunLog
 from handspan.settings import Settings
 from handspan.training.inputs import pin, recipe_inputs
 from handspan.training.stages import stage_jobs
 from handspan.training.start import Start
+from handspan.tuning.book import Book
+from handspan.tuning.pruning import Pruner, is_pruned
+from handspan.tuning.run import _definition
 from handspan.tuning.search import next_trial
 from handspan.tuning.tables import result_files
 from handspan.tuning.trials import Ledger, Trial
@@ -70,6 +75,27 @@ def test_built_in_campaigns_load_and_their_variants_differ(name):
     recipes = [str(flattened(campaign.recipe(params).model_dump())) for _, params in campaign.ablation()]
     assert len(set(recipes)) == 2 * len(campaign.spec.variants)
     assert campaign.searches or set(campaign.spec.published.values) <= set(campaign.spec.variants)
+
+
+def test_a_stored_campaign_is_still_recognised(tmp_path):
+    path = str(write(tmp_path / "c.yaml", "recipe: scat\nspace: {model.heads: [2, 4]}"))
+    stored = "a1b95c69f911cd19c2a6d9bd942d7fa958276f24236e6672f4205176f9a81322"  # by format version 1
+    assert _definition(load_campaign(path)) == stored != _definition(load_campaign(path, {"data.augment.frames": 2}))
+
+
+def test_asha_spares_the_grace_period_and_remembers_earlier_trials(hands, tmp_path):
+    keys = {"data.train": "hands", "train.steps": 100, "train.warmup": 0.4, "model.pretrained": False}
+    campaign, folder = load_campaign("scat-search", keys), store().storage / "c"
+    trials = [Trial(0, {}, status="finished", history=[(25, 5.0), (50, 5.0), (100, 5.0)]), Trial(1, {}), Trial(2, {})]
+    ledger = Ledger("", "", pin(campaign.recipe({}), store()), trials)
+    book = Book(campaign, "c", Settings.from_environment(), folder, ledger, None)
+    pruner = Pruner(book)
+
+    def pruned(number, step, cost):
+        pruner.on_trial_result(None, SimpleNamespace(config={"number": number}), {"step": step, "cost": cost})
+        return is_pruned(book.folder_of(trials[number]))
+
+    assert [pruned(1, 40, 9), pruned(1, 50, 9), pruned(2, 50, 4), pruned(2, 90, 6)] == [False, True, False, True]
 
 
 def test_a_key_on_the_command_line_is_fixed_not_searched():
@@ -128,10 +154,10 @@ def test_ablation_tables_give_mean_and_spread_and_keep_names_as_text(tmp_path):
 
 @pytest.mark.cluster
 def test_a_campaign_outlives_its_driver_and_a_diverged_trial(hands, tmp_path, storage):
-    # The recipe's own rate learns, 1e30 diverges, and 1e-9 learns nothing.
-    text = "recipe: scat-small\ntrials: 3\nspace: {train.learning_rate: [1e30, 1e-9]}\nset: {train.learning_rate: 3e-3}"
+    # The recipe's own rate learns, 1e30 diverges, and 1e-9 learns nothing, so ASHA stops it.
+    text = "recipe: scat-plain\ntrials: 3\nspace: {train.learning_rate: [1e30, 1e-9]}\nset: {train.learning_rate: 3e-3}"
     arguments = ["tune", write(tmp_path / "c.yaml", text), *TINY, "data.train=hands", "data.val=seen:val"]
-    arguments += ["train.steps=80", "run.name=c"]
+    arguments += ["train.steps=120", "train.log_every=5", "grace=0.6", "run.name=c"]
     ingest_here(synthetic.read(32, clip_share=0), synthetic.ORIGIN, "seen", "val")  # so that learning shows at once
     folder = store().storage / "campaigns/c"
     with running(command(*arguments), tmp_path / "log") as driver:
@@ -143,13 +169,15 @@ def test_a_campaign_outlives_its_driver_and_a_diverged_trial(hands, tmp_path, st
     assert Ledger.read(folder).trials[0] == before.trials[0]
     assert (result["run_id"], result["trials"][1]["run_id"]) == (before.run_id, interrupted)
     statuses = {trial["params"]["train.learning_rate"]: trial["status"] for trial in result["trials"]}
-    assert statuses == {3e-3: "finished", 1e30: "failed", 1e-9: "finished"}
+    assert statuses == {3e-3: "finished", 1e30: "failed", 1e-9: "pruned"}
     client = client_for(Settings.from_environment())
     parent = client.get_run(result["run_id"])
     children = client.search_runs([parent.info.experiment_id], f"tags.mlflow.parentRunId = '{result['run_id']}'")
     logged = {float(child.data.params["train.learning_rate"]): child.info.status for child in children}
     assert (parent.info.status, len(children)) == ("FINISHED", 3)
-    assert logged == {3e-3: "FINISHED", 1e30: "FAILED", 1e-9: "FINISHED"}
+    assert logged == {3e-3: "FINISHED", 1e30: "FAILED", 1e-9: "KILLED"}
+    [stopped] = [child for child in children if child.info.status == "KILLED"]
+    assert 72 <= RunLog(client, stopped.info.run_id).last_step("loss/total") < 120
     assert len(client.search_model_versions()) == 1
     assert (folder / "trials").names() == ["0"]
     assert handspan.load(result["model"]).lineage["config"]["train"]["learning_rate"] == 3e-3

@@ -1,6 +1,6 @@
 """Stored rows to augmented training batches. Plain and seeded: Ray Data only decides where it runs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -8,7 +8,7 @@ import numpy as np
 
 from handcore.crop import Crop, CropSettings
 from handcore.errors import InputError
-from handcore.sample import Row
+from handcore.sample import Row, Sample
 from handcore.skeleton import WRIST, known
 
 # B rows by T pictures. Joints are in the crop's frame, zero where their mask is false.
@@ -17,6 +17,7 @@ from handcore.skeleton import WRIST, known
 #   joints_px [B,T,21,2] with known_px [B,T,21]
 #   looks_right [B,T] with known_side [B,T]
 Batch = dict[str, np.ndarray]
+MAX_FRAMES = 16  # a clip comes from one stored row group
 
 
 @dataclass(frozen=True)
@@ -28,78 +29,98 @@ class Augmentation:
     motion_blur: float = 0.25  # share of pictures
     wrong_side: float = 0.1  # share of known-side rows shown as left hands, with the side loss only
     views: int = 1  # augmentations of each row, along T
+    frames: int = 1  # consecutive frames in each of them
+    shake: float = 0.15  # how far the framing moves from frame to frame, as a share of rotation, scale and shift
 
     def __post_init__(self) -> None:
-        for name in ("scale", "shift", "colour", "wrong_side"):
+        for name in ("scale", "shift", "colour", "wrong_side", "shake"):
             if not 0 <= getattr(self, name) < 1:
                 raise InputError(f"{name} must be at least 0 and below 1")
         if not (0 <= self.motion_blur <= 1 and 0 <= self.rotation_deg <= 180 and self.views >= 1):
             raise InputError("motion_blur must be within 0-1, rotation_deg within 0-180, and views at least 1")
+        if not 1 <= self.frames <= MAX_FRAMES:
+            raise InputError(f"frames must be from 1 to {MAX_FRAMES}")
+
+
+def clip_at(run: Sequence[Row], index: int, frames: int) -> list[Row]:
+    """`frames` consecutive rows, from `run[index]` on where they fit. A still, or a short run's last row, repeats.
+
+    `run` is a stored row group: consecutive frames of one track, or rows that have none.
+    """
+    if run[index].sample.track is None:
+        return [run[index]] * frames
+    start = max(min(index, len(run) - frames), 0)
+    return [run[min(at, len(run) - 1)] for at in range(start, start + frames)]
 
 
 def make_batch(
-    rows: Sequence[Row], settings: CropSettings, augmentation: Augmentation, rng: np.random.Generator
+    clips: Sequence[Sequence[Row]], settings: CropSettings, augmentation: Augmentation, rng: np.random.Generator
 ) -> Batch:
-    views = [view for row in rows for view in _views(row, settings, augmentation, rng)]
+    pictures = [picture for clip in clips for picture in _augmented(clip, settings, augmentation, rng)]
     return {
-        key: np.stack([view[key] for view in views]).reshape(len(rows), -1, *first.shape)
-        for key, first in views[0].items()
+        key: np.stack([picture[key] for picture in pictures]).reshape(len(clips), -1, *first.shape)
+        for key, first in pictures[0].items()
     }
 
 
-def _views(row: Row, settings: CropSettings, how: Augmentation, rng: np.random.Generator) -> list[Batch]:
-    sample, image = row.sample, row.image()
-    known_side = sample.side != "unknown"
-    wrong_side = known_side and rng.random() < how.wrong_side
-    mirrored = (sample.side == "left") != wrong_side if known_side else rng.random() < 0.5
-    views = []
+def _augmented(
+    clip: Sequence[Row], settings: CropSettings, how: Augmentation, rng: np.random.Generator
+) -> Iterator[Batch]:
+    """Each view of the clip in turn. A view's frames share one augmentation, but for the shake."""
+    side, distinct = clip[0].sample.side, {id(row): row for row in clip}
+    decoded = {key: row.image() for key, row in distinct.items()}
+    wrong_side = side != "unknown" and rng.random() < how.wrong_side
+    mirrored = (side == "left") != wrong_side if side != "unknown" else rng.random() < 0.5
     for _ in range(how.views):
-        roll, scale, right, down = rng.uniform(-1, 1, 4)
-        crop = Crop.around(
-            row.box_px,
-            row.camera,
-            settings,
-            mirrored=mirrored,
-            roll_deg=roll * how.rotation_deg,
-            scale=1 + scale * how.scale,
-            shift=(right * how.shift, down * how.shift),
-        )
-        pixels = _recolour(crop.pixels(image, row.to_region), how.colour, rng)
-        if rng.random() < how.motion_blur:
-            pixels = _smear(pixels, rng)
-        joints_mm = crop.to_crop_mm(sample.joints_mm - sample.joints_mm[WRIST])
-        joints_px = crop.to_crop_px(sample.joints_px)
-        known_mm, known_px = known(joints_mm) & (not wrong_side), known(joints_px) & (not wrong_side)
-        views.append(
-            {
-                "crops": pixels,
-                "axes": crop.axes.astype(np.float32),
-                "joints_mm": np.where(known_mm[:, None], joints_mm, 0).astype(np.float32),
-                "known_mm": known_mm,
-                "joints_px": np.where(known_px[:, None], joints_px, 0).astype(np.float32),
-                "known_px": known_px,
-                "looks_right": np.array(not wrong_side),
-                "known_side": np.array(known_side),
-            }
-        )
-    return views
+        framing, colours = rng.uniform(-1, 1, 4), _colour_matrix(how.colour, rng)
+        blur = _smear_kernel(settings.size, rng) if rng.random() < how.motion_blur else None
+        for row in clip:
+            shaken = framing + how.shake * rng.uniform(-1, 1, 4) if len(clip) > 1 else framing
+            roll, scale, right, down = shaken
+            crop = Crop.around(
+                row.box_px,
+                row.camera,
+                settings,
+                mirrored=mirrored,
+                roll_deg=roll * how.rotation_deg,
+                scale=1 + np.clip(scale, -1, 1) * how.scale,
+                shift=(right * how.shift, down * how.shift),
+            )
+            pixels = cv2.transform(crop.pixels(decoded[id(row)], row.to_region), colours)
+            pixels = pixels if blur is None else cv2.filter2D(pixels, -1, blur)
+            yield {"crops": pixels, **_labels(row.sample, crop, wrong_side)}
 
 
-def _recolour(pixels: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
-    """Random brightness, contrast, saturation and white balance, as one colour matrix."""
+def _labels(sample: Sample, crop: Crop, wrong_side: bool) -> Batch:
+    joints_mm = crop.to_crop_mm(sample.joints_mm - sample.joints_mm[WRIST])
+    joints_px = crop.to_crop_px(sample.joints_px)
+    known_mm, known_px = known(joints_mm) & (not wrong_side), known(joints_px) & (not wrong_side)
+    return {
+        "axes": crop.axes.astype(np.float32),
+        "joints_mm": np.where(known_mm[:, None], joints_mm, 0).astype(np.float32),
+        "known_mm": known_mm,
+        "joints_px": np.where(known_px[:, None], joints_px, 0).astype(np.float32),
+        "known_px": known_px,
+        "looks_right": np.array(not wrong_side),
+        "known_side": np.array(sample.side != "unknown"),
+    }
+
+
+def _colour_matrix(strength: float, rng: np.random.Generator) -> np.ndarray:
+    """Random brightness, contrast, saturation and white balance."""
     brightness, contrast, saturation = 1 + rng.uniform(-strength, strength, 3)
     balance = 1 + rng.uniform(-strength, strength, 3) / 3
     matrix = np.empty((3, 4))
     matrix[:, :3] = (saturation * np.eye(3) + (1 - saturation) / 3) * balance[:, None] * brightness * contrast
     matrix[:, 3] = 110 * brightness * (1 - contrast)
-    return cv2.transform(pixels, matrix)
+    return matrix
 
 
-def _smear(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _smear_kernel(size: int, rng: np.random.Generator) -> np.ndarray:
     """Motion blur along a random direction, up to a twentieth of the crop long."""
-    radius = int(rng.integers(1, max(len(pixels) // 40, 1) + 1))
+    radius = int(rng.integers(1, max(size // 40, 1) + 1))
     angle = rng.uniform(0, np.pi)
     dx, dy = round(radius * np.cos(angle)), round(radius * np.sin(angle))
     kernel = np.zeros((2 * radius + 1, 2 * radius + 1), np.float32)
     cv2.line(kernel, (radius - dx, radius - dy), (radius + dx, radius + dy), 1.0)
-    return cv2.filter2D(pixels, -1, kernel / kernel.sum())
+    return kernel / kernel.sum()

@@ -16,7 +16,7 @@ class ModelSettings(Protocol):
 
     @property
     def views_needed(self) -> int:
-        """How many augmentations of each row its losses need."""
+        """How many pictures of each row, views or frames, its losses need."""
 
     def build(self, *, fresh: bool) -> "PoseModel":
         """The network. `fresh` asks for its starting weights, which may be downloaded."""

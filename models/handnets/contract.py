@@ -34,6 +34,7 @@ class Losses:
 
 class PoseModel(nn.Module, ABC):
     clip_length = 1
+    progress = 1.0  # the share of its stage's steps that training has done, for losses that change over time
     template_mm: Tensor  # [21, 3], the mean training pose
 
     def __init__(self, settings: ModelSettings, crop: CropSettings) -> None:

@@ -37,8 +37,9 @@ def fit(
     schedule: Schedule,
     validate: Validate | None = None,
     device: torch.device | None = None,
+    stop: Callable[[], bool] | None = None,
 ) -> None:
-    """Trains from the latest checkpoint, if there is one, to the end of the schedule.
+    """Trains from the latest checkpoint, if there is one, to the end of the schedule or until `stop()`.
 
     `batches(done)` gives this rank's batches after `done` steps. In a process group every rank calls this;
     only rank 0 validates, reports and writes.
@@ -55,6 +56,7 @@ def fit(
         batch = meter.wait_for(stream)
         # Seeded by the step, so that a resumed run draws what an unbroken one would have.
         torch.manual_seed(int(np.random.SeedSequence([schedule.seed, step, rank]).generate_state(1)[0]))
+        model.progress = step / schedule.steps
         meter.add(stepper(batch, schedule.rate(step)))
 
         last = step == schedule.steps
@@ -71,7 +73,16 @@ def fit(
             if saving:
                 checkpoint.save(LATEST, Progress(step), model, stepper.optimiser)
             report(result)
+        if stop and _on_any_rank(stop(), stepper.device):
+            return
         meter = _Meter()
+
+
+def _on_any_rank(mine: bool, device: torch.device) -> bool:
+    votes = torch.tensor(float(mine), device=device)
+    if dist.is_initialized():
+        dist.all_reduce(votes)
+    return bool(votes)
 
 
 def _validated(model: PoseModel, step: int, validate: Validate | None, checkpoint: Checkpoints) -> Report:

@@ -10,6 +10,8 @@ from handnets.scat.settings import ScatLoss
 
 _PAPER_CROP = 224
 _AVERAGE_RATE = 0.01
+_DISTANCE_SCALE_M = 0.02  # brings a distance to the size of a squared error, so both forms take the same weights
+_SMOOTH_MM = 0.03  # gives the length a gradient at zero
 
 
 class PoseLength(nn.Module):
@@ -38,7 +40,7 @@ class PoseLength(nn.Module):
         return {"length": length, "average_length": average}
 
 
-def scat_losses(output: Output, batch: TensorBatch, weights: ScatLoss, crop_size: int) -> Losses:
+def scat_losses(output: Output, batch: TensorBatch, weights: ScatLoss, crop_size: int, progress: float) -> Losses:
     known_mm, known_px = batch["known_mm"][..., None], batch["known_px"][..., None]
     error_mm = (output.joints_mm - batch["joints_mm"]) * known_mm
     coarse_mm = (output.intermediate_mm["coarse"] - batch["joints_mm"]) * known_mm
@@ -46,8 +48,9 @@ def scat_losses(output: Output, batch: TensorBatch, weights: ScatLoss, crop_size
     side = functional.binary_cross_entropy_with_logits(
         output.side_logit, batch["looks_right"].float(), weight=batch["known_side"].float()
     )
+    in_3d = _squared if weights.form_3d == "squared" else _distance
     terms = {
-        "joints_3d": weights.joints_3d * (error_mm / 1000).square().mean(),
+        "joints_3d": weights.joints_3d * in_3d(error_mm),
         "joints_2d": weights.joints_2d * error_px.abs().mean(),
         "side": weights.side * side,
     }
@@ -57,10 +60,10 @@ def scat_losses(output: Output, batch: TensorBatch, weights: ScatLoss, crop_size
         "coarse_mpjpe_mm": coarse_mm.detach().norm(dim=-1).sum() / labelled,
     }
     if weights.coarse:
-        terms["coarse"] = weights.coarse * (coarse_mm / 1000).square().mean()
+        terms["coarse"] = weights.coarse * in_3d(coarse_mm)
     if weights.consistency and output.joints_mm.shape[1] > 1:
-        source_mm = (output.joints_mm * known_px) @ batch["axes"]
-        terms["consistency"] = weights.consistency * (source_mm.diff(dim=1) / 1000).square().mean()
+        ramp = min(progress / weights.consistency_ramp, 1) if weights.consistency_ramp else 1
+        terms["consistency"] = weights.consistency * ramp * in_3d(_jitter_mm(output, batch))
     if "length" in output.extras:
         length, average = output.extras["length"], output.extras["average_length"]
         unit = average.clamp(min=1e-12) if weights.pose_length_form == "relative" else 1
@@ -69,3 +72,20 @@ def scat_losses(output: Output, batch: TensorBatch, weights: ScatLoss, crop_size
         )
         watched["pose_length"] = length.detach().mean()
     return Losses(terms, watched)
+
+
+def _squared(error_mm: Tensor) -> Tensor:
+    return (error_mm / 1000).square().mean()
+
+
+def _distance(error_mm: Tensor) -> Tensor:
+    """Unlike a square, it still pulls at errors of a millimetre or two, which is the size of jitter."""
+    lengths_mm = (error_mm.square().sum(dim=-1) + _SMOOTH_MM**2).sqrt() - _SMOOTH_MM
+    return (lengths_mm / 1000).mean() * _DISTANCE_SCALE_M
+
+
+def _jitter_mm(output: Output, batch: TensorBatch) -> Tensor:
+    """How joints move from one picture of a row to the next, less any labelled motion, in the source camera's axes."""
+    seen, labelled = batch["known_px"], batch["known_mm"]
+    comparable = seen[:, 1:] & seen[:, :-1] & (labelled[:, 1:] == labelled[:, :-1])
+    return ((output.joints_mm - batch["joints_mm"]) @ batch["axes"]).diff(dim=1) * comparable[..., None]

@@ -61,7 +61,7 @@ class Scat(PoseModel):
         return output, state
 
     def losses(self, output: Output, batch: TensorBatch) -> Losses:
-        return scat_losses(output, batch, self.settings.loss, self.crop.size)
+        return scat_losses(output, batch, self.settings.loss, self.crop.size, self.progress)
 
     def joint_maps(self, crops: Tensor) -> Tensor:
         maps = self._features(crops[:, :1])[0]

@@ -17,7 +17,9 @@ class ScatLoss:
     pose_length_form: Literal["absolute", "relative"] = "absolute"  # (L - a)^2, or (L / a - 1)^2
     pose_length_every: int = 1  # lazy regularisation: every n-th step, at n times the weight
     coarse: float = 0.0  # the 3D loss on the coarse pose
-    consistency: float = 0.0  # the 3D loss between two augmentations of a picture
+    consistency: float = 0.0  # the 3D loss between a row's pictures, less the motion that their labels show
+    consistency_ramp: float = 0.0  # the share of the steps over which its weight rises from zero
+    form_3d: Literal["squared", "distance"] = "squared"  # of the three 3D losses
     side: float = 10.0
 
     def __post_init__(self) -> None:

@@ -49,7 +49,7 @@ class JointTransformer(nn.Module):
 
     def _masked(self, tokens: Tensor) -> Tensor:
         """Masked joint modelling: each row loses a random share of its tokens, from none to `mask_rate`."""
-        rows, device = len(tokens), tokens.device
+        rows, device = tokens.shape[0], tokens.device
         count = (torch.rand(rows, 1, device=device) * self.mask_rate * JOINTS).round()
         masked = torch.rand(rows, JOINTS, device=device).argsort(dim=1) < count
         # Through where() even at rate 0, so that DDP always sees the mask token used.

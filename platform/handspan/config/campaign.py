@@ -46,6 +46,7 @@ class Spec(Section):
     # A search
     space: dict[str, Dimension] = Field(default_factory=dict)
     trials: Count | None = None
+    grace: float = Field(0.25, gt=0, le=1)  # the share of its steps before which no trial is stopped
     # An ablation
     variants: dict[str, Params | None] = Field(default_factory=dict)
     seeds: Count = 3

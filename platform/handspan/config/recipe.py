@@ -104,8 +104,10 @@ class Recipe(Section):
     @model_validator(mode="after")
     def _enough_views(self) -> "Recipe":
         needed = model_settings(self.model).views_needed
-        if any(stage.data.augment.views < needed for stage in self.all_stages.values()):
-            raise InputError(f"the model's losses compare augmentations of a picture: set data.augment.views={needed}")
+        if any(stage.data.augment.views * stage.data.augment.frames < needed for stage in self.all_stages.values()):
+            raise InputError(
+                f"the model's losses compare pictures: set data.augment.views={needed} or .frames={needed}"
+            )
         return self
 
     def named(self, name: str) -> "Recipe":

@@ -1,6 +1,7 @@
 """Training a checked recipe stage by stage as one MLflow run, and registering its best checkpoint."""
 
 import tempfile
+import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -44,6 +45,7 @@ class Driver:
         self._recipe, self._settings, self._folder, self._model = recipe, settings, folder, model
         self._inputs = recipe_inputs(recipe, Store(settings.storage), record.pins)
         self.jobs = stage_jobs(recipe, model, folder, self._inputs)
+        self.stop = threading.Event()  # setting it ends fit() early
 
     @classmethod
     def begin(
@@ -80,7 +82,7 @@ class Driver:
         for name, job in self.jobs.items():
             latest = job.checkpoints.progress(LATEST)
             done = latest.step if latest else 0
-            if done < job.schedule.steps:
+            if done < job.schedule.steps and not self.stop.is_set():
                 self._fit_stage(name, offset, done, observe, at_once)
             offset += job.schedule.steps
         self.log.flush()
@@ -108,7 +110,7 @@ class Driver:
                     observe(replace(report, step=offset + report.step))
 
             placement = place(train, cluster.nodes(), cluster.autoscaling_limits(), at_once)
-            run_on_ray(job, placement, train.max_failures, self._folder / "ray", report)
+            run_on_ray(job, placement, train.max_failures, self._folder / "ray", report, self.stop)
 
     def validate_again(self) -> Report:
         """The last step's validation, for a run whose report of it was lost with its driver."""

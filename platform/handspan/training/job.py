@@ -29,10 +29,12 @@ class Job:
         report: Callable[[Report], None],
         device: torch.device,
         batches: Callable[[int], Iterable[Batch]] | None = None,
+        stop: Callable[[], bool] | None = None,
     ) -> None:
         model = self.model.build(fresh=False)
         self.start[0].restore(self.start[1], model)
         validates = self.validation and not (dist.is_initialized() and dist.get_rank())
         validator = Validator(self.validation, model.crop) if validates else None
         batches = batches or self.stream.batches
-        fit(model, batches, report, self.checkpoints, schedule=self.schedule, validate=validator, device=device)
+        schedule = self.schedule
+        fit(model, batches, report, self.checkpoints, schedule=schedule, validate=validator, device=device, stop=stop)

@@ -1,4 +1,4 @@
-"""The Ray Train adapter round `Job.run`. Rank 0's reports come back to the driver through a queue."""
+"""The Ray Train adapter round `Job.run`. Rank 0's reports come back to the driver through a mailbox."""
 
 import pickle
 import threading
@@ -11,7 +11,6 @@ import ray
 import ray.train
 import ray.train.torch
 import torch
-from ray.util.queue import Empty, Queue
 
 from handcore.batches import Batch
 from handcore.errors import InputError, RunError
@@ -21,16 +20,25 @@ from handspan import cluster
 from handspan.console import say
 from handspan.location import Location
 from handspan.training.job import Job
+from handspan.training.mailbox import Mailbox
 from handspan.training.pacing import pace
 from handspan.training.resources import Placement
 
+_POLL_S = 0.2
+
 
 def run_on_ray(
-    job: Job, placement: Placement, max_failures: int, scratch: Location, report: Callable[[Report], None]
+    job: Job,
+    placement: Placement,
+    max_failures: int,
+    scratch: Location,
+    report: Callable[[Report], None],
+    stop: threading.Event,
 ) -> None:
+    """Once `stop` is set, the workers return at their next report."""
     if ray.available_resources().get("CPU", 0) < placement.workers * placement.cpus + 1:
         say("waiting for CPUs that other jobs hold, or for the cluster to grow")
-    queue = Queue(actor_options={"num_cpus": 0})
+    mailbox = Mailbox.remote()  # type: ignore[attr-defined]
     shared = ray.put(job)
 
     def remaining() -> "ray.data.Dataset":
@@ -43,7 +51,7 @@ def run_on_ray(
 
     trainer = ray.train.torch.TorchTrainer(
         _worker,
-        train_loop_config={"job": [shared], "queue": queue, "threads": placement.threads},
+        train_loop_config={"job": [shared], "mailbox": mailbox, "threads": placement.threads},
         datasets={"train": remaining},
         dataset_config=ray.train.DataConfig(execution_options=ray.data.ExecutionOptions(preserve_order=True)),
         scaling_config=ray.train.ScalingConfig(
@@ -59,13 +67,11 @@ def run_on_ray(
     messages, finished = _Messages(report), threading.Event()
 
     def relay() -> None:
-        while True:
-            last_look = finished.is_set()
-            try:
-                messages.take(pickle.loads(queue.get(timeout=0.5)))
-            except Empty:
-                if last_look:
-                    return
+        last_look = False
+        while not last_look:
+            last_look = finished.wait(_POLL_S)
+            for message in ray.get(mailbox.collect.remote(stop.is_set())):
+                messages.take(pickle.loads(message))
 
     listener = threading.Thread(target=relay, daemon=True)
     listener.start()
@@ -76,7 +82,7 @@ def run_on_ray(
     finally:
         finished.set()
         listener.join()
-    queue.shutdown()
+    ray.kill(mailbox)
     scratch.delete()
     if messages.error:
         raise messages.error
@@ -103,11 +109,14 @@ class _Messages:
 
 def _worker(config: dict[str, Any]) -> None:
     job: Job = ray.get(config["job"][0])
-    context, queue = ray.train.get_context(), config["queue"]
+    context, mailbox = ray.train.get_context(), config["mailbox"]
     torch.set_num_threads(max(min(config["threads"], cluster.local_cores() // context.get_local_world_size()), 1))
 
     def send(message: int | Report | Exception) -> None:
-        queue.put(pickle.dumps(message))  # as bytes, or the queue's process would import torch
+        ray.get(mailbox.post.remote(pickle.dumps(message)))
+
+    def stop() -> bool:
+        return context.get_world_rank() == 0 and ray.get(mailbox.stopping.remote())
 
     def batches(done: int) -> Iterable[Batch]:
         if context.get_world_rank() == 0:
@@ -116,6 +125,6 @@ def _worker(config: dict[str, Any]) -> None:
         return ray.train.get_dataset_shard("train").iter_batches(batch_size=size, prefetch_batches=2)
 
     try:
-        job.run(send, ray.train.torch.get_device(), batches)
+        job.run(send, ray.train.torch.get_device(), batches, stop)
     except (InputError, RunError) as error:  # damaged data or divergence: a retry would meet it again
         send(getattr(error, "cause", error))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from handcore.batches import Augmentation, Batch, make_batch
+from handcore.batches import Augmentation, Batch, clip_at, make_batch
 from handcore.crop import CropSettings
 from handspan.store.reading import RowGroup, read_rows
 from handspan.training.plan import Plan
@@ -60,7 +60,8 @@ class Stream:
         flat = iter(read_rows([self.sources[source][group] for source, group in wanted]))
         rows = {(source, group): list(islice(flat, self.sources[source][group].rows)) for source, group in wanted}
         for step, batch in enumerate(draws, first + skip):
-            chosen = [rows[source, group][row] for source, group, row in batch.tolist()]
+            frames = self.augmentation.frames
+            chosen = [clip_at(rows[source, group], row, frames) for source, group, row in batch.tolist()]
             rng = np.random.default_rng([self.plan.seed, step])
             yield make_batch(chosen, self.crop, self.augmentation, rng) | {"source": batch[:, 0]}
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from handcore.protocols import as_cost
-from handspan.config.campaign import Campaign
+from handspan.config.campaign import Campaign, Params
 from handspan.config.recipe import Recipe
 from handspan.console import say
 from handspan.location import Location
@@ -15,7 +15,7 @@ from handspan.training.inputs import recipe_inputs
 from handspan.training.record import RunRecord
 from handspan.tuning.trials import Ledger, Trial
 
-_MLFLOW_STATUS = {"finished": "FINISHED", "failed": "FAILED", "running": "KILLED"}
+_MLFLOW_STATUS = {"finished": "FINISHED", "pruned": "KILLED", "failed": "FAILED", "running": "KILLED"}
 _SEARCH_VALIDATIONS = 8
 
 
@@ -36,13 +36,24 @@ class Book:
         return {name: inputs[name].steps(stage.train) for name, stage in recipe.all_stages.items()}
 
     def recipe_of(self, trial: Trial) -> Recipe:
-        """A search validates often, for its curves. An ablation scores only the end, so nothing is picked."""
+        """A search validates often enough to stop trials. An ablation scores only the end, so nothing is picked."""
         recipe, cadence = self.campaign.recipe(trial.params), {}
         for (name, stage), steps in zip(recipe.all_stages.items(), self.steps_of(recipe).values(), strict=True):
             often = min(stage.train.validate_every, math.ceil(steps / _SEARCH_VALIDATIONS))
             key = f"stages.{name}.train.validate_every" if recipe.stages else "train.validate_every"
             cadence[key] = often if self.campaign.searches else steps
         return self.campaign.recipe(trial.params | cadence).named(f"{self.name[:110]}-{trial.number}")
+
+    def grace_steps(self) -> int:
+        """The first step at which a trial may be stopped: past every warm-up that the space allows."""
+
+        def grace(params: Params) -> int:
+            recipe = self.campaign.recipe(params)
+            *before, steps = self.steps_of(recipe).values()
+            warmup = list(recipe.all_stages.values())[-1].train.warmup
+            return sum(before) + max(math.ceil(warmup * steps) + 1, math.ceil(self.campaign.spec.grace * steps))
+
+        return max(grace(params) for _, params in self.campaign.corners())
 
     def tags_of(self, trial: Trial) -> dict[str, str]:
         variant = {"handspan.variant": trial.variant} if trial.variant else {}

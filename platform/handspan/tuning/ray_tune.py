@@ -2,9 +2,7 @@
 
 import logging
 import os
-import queue
 import tempfile
-import threading
 from typing import Any
 
 import ray
@@ -18,6 +16,7 @@ from handspan.training.driver import Driver
 from handspan.training.record import RunRecord
 from handspan.training.start import Start
 from handspan.tuning.book import Book
+from handspan.tuning.pruning import Pruner, is_pruned
 from handspan.tuning.search import next_trial
 
 
@@ -34,11 +33,11 @@ def run_trials(book: Book) -> None:
     # A trial only drives its Ray Train job. It takes no CPU, and stays on this node, beside the MLflow database.
     here = tune.PlacementGroupFactory([{f"node:{ray.util.get_node_ip_address()}": 0.001}])
     with tempfile.TemporaryDirectory(prefix="handspan-tune-") as scratch:
-        # No scheduler stops trials early: Tune would kill one with its CPUs still reserved, and starve the next.
         tune.Tuner(
             tune.with_resources(_trial, here),
             tune_config=tune.TuneConfig(
                 search_alg=_Searcher(book),
+                scheduler=Pruner(book) if book.campaign.searches else None,
                 num_samples=book.campaign.budget,
                 max_concurrent_trials=book.campaign.spec.concurrency,
                 trial_dirname_creator=lambda trial: trial.trial_id,
@@ -94,13 +93,13 @@ class _Bookkeeper(_Holder, tune.Callback):
         if "cost" in result:
             mine.record(result["step"], dict(result["scores"]))
             say(f"trial {mine.number}: val {abs(result['cost']):.4g} at step {result['step']}")
-        if "outcome" in result:
-            mine.status, mine.error = ("failed", result["outcome"]) if result["outcome"] else ("finished", None)
+        if "status" in result:
+            mine.status, mine.error = result["status"], result.get("error")
+            self.book.close(mine)  # now, before another trial's end sweeps its folder
         self.book.save()
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        mine = self.book.ledger.trials[trial.config["number"]]
-        self.book.finish(mine)
+        self.book.finish(self.book.ledger.trials[trial.config["number"]])
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
         mine = self.book.ledger.trials[trial.config["number"]]
@@ -116,30 +115,27 @@ def _trial(config: dict[str, Any]) -> None:
         driver = Driver.resume(recipe, settings, folder, record)
     else:
         driver = Driver.begin(recipe, settings, folder, Start.of(recipe, settings), pins, tags)
-    *before, last = (job.schedule.steps for job in driver.jobs.values())
-    events: queue.SimpleQueue[Report | Exception | None] = queue.SimpleQueue()
+    before, final = driver.steps - list(driver.jobs.values())[-1].schedule.steps, None
 
-    def train() -> None:
-        try:
-            driver.fit(events.put, config["at_once"])
-            events.put(None)
-        except Exception as error:
-            events.put(error)
+    def observe(report: Report) -> None:
+        nonlocal final
+        if report.step == driver.steps:
+            final = report
+        elif report.score is not None and report.step > before and not driver.stop.is_set():
+            tune.report(_scores(report))  # returns once the scheduler has judged it
+            if is_pruned(folder):
+                driver.stop.set()
 
-    # tune.report must be called from this thread.
-    threading.Thread(target=train, daemon=True).start()
-    final = None
-    while isinstance(event := events.get(), Report):
-        if event.step == sum(before) + last:
-            final = event
-        elif event.score is not None and event.step > sum(before):
-            tune.report(_scores(event))
-    if isinstance(event, InputError | RunError):
-        tune.report({"outcome": str(event)})
-    elif event:
-        raise event
+    try:
+        if not is_pruned(folder):
+            driver.fit(observe, config["at_once"])
+    except (InputError, RunError) as error:
+        tune.report({"status": "failed", "error": str(error)})
     else:
-        tune.report(_scores(final or driver.validate_again()) | {"outcome": ""})
+        pruned = is_pruned(folder)
+        tune.report(
+            {"status": "pruned"} if pruned else _scores(final or driver.validate_again()) | {"status": "finished"}
+        )
 
 
 def _scores(report: Report) -> dict[str, Any]:

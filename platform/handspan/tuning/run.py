@@ -20,6 +20,9 @@ from handspan.tuning.trials import Ledger
 if TYPE_CHECKING:
     from handspan.tuning.book import Book
 
+# Keys newer than the stored format, at their defaults. Hashing them would cut stored campaigns off from their trials.
+_NOT_HASHED = [("augment.frames", 1), ("augment.shake", 0.15)]
+
 
 def tune(campaign: Campaign, settings: Settings) -> dict[str, Any]:
     definition, base = _definition(campaign), campaign.recipe({})
@@ -69,7 +72,12 @@ def tune(campaign: Campaign, settings: Settings) -> dict[str, Any]:
 def _definition(campaign: Campaign) -> str:
     """A hash of what makes trials comparable. The budget is not part of it, so a campaign can be extended."""
     spec = campaign.spec.model_dump(mode="json", include={"space", "variants"})
-    return hashlib.sha256(json.dumps([spec, defining(campaign.recipe({}))], sort_keys=True).encode()).hexdigest()
+    keys = {
+        key: value
+        for key, value in defining(campaign.recipe({})).items()
+        if (".".join(key.split(".")[-2:]), value) not in _NOT_HASHED
+    }
+    return hashlib.sha256(json.dumps([spec, keys], sort_keys=True).encode()).hexdigest()
 
 
 def _newer_data(campaign: Campaign, settings: Settings, ledger: Ledger) -> bool:

@@ -62,13 +62,15 @@ def _ask(campaign: Campaign, earlier: Sequence[Trial], attempt: int) -> Params:
     sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=10**9 if attempt else _RANDOM_TRIALS)
     study = optuna.create_study(sampler=sampler)
     for trial in earlier:
-        if trial.status == "finished" and trial.history:
+        if trial.status in ("finished", "pruned") and trial.history:
             try:
                 params = {k: options[k].index(v) if k in options else v for k, v in trial.params.items()}
                 known = optuna.trial.create_trial(
+                    state=optuna.trial.TrialState["COMPLETE" if trial.status == "finished" else "PRUNED"],
                     params=params,
                     distributions=distributions,
                     value=trial.cost,
+                    intermediate_values=dict(trial.history),
                 )
             except (TypeError, ValueError):  # the recipe's own settings may lie outside the space
                 continue

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from matplotlib.figure import Figure
 
 from handcore.protocols import as_cost
+from handspan.cells import inert
 from handspan.config.campaign import Campaign
 from handspan.tuning.trials import Trial
 
@@ -66,8 +67,7 @@ class Table:
         ]
 
         def values(cell: Cell, pair: bool) -> list[Cell]:
-            if isinstance(cell, str) and re.match(r"\s*[=+\-@]", cell):
-                cell = f"'{cell}"  # or a spreadsheet would run it
+            cell = inert(cell) if isinstance(cell, str) else cell
             both: list[Cell] = [cell.mean, cell.deviation] if isinstance(cell, Spread) else [cell, None]
             return both[: 1 + pair]
 

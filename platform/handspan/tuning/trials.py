@@ -16,7 +16,7 @@ class Trial:
     number: int
     params: Params
     variant: str | None = None
-    status: Literal["running", "finished", "failed"] = "running"
+    status: Literal["running", "finished", "pruned", "failed"] = "running"
     history: list[tuple[int, float]] = field(default_factory=list)  # step and cost of each validation
     metrics: dict[str, float] = field(default_factory=dict)  # of the checkpoint with the lowest cost
     run_id: str | None = None

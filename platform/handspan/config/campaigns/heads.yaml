@@ -1,5 +1,5 @@
 # The ResNet row of heads-by-backbone, at small scale.
-recipe: scat-small
+recipe: scat-plain
 variants:
   2 heads: {model.heads: 2}
   4 heads: {model.heads: 4}

@@ -1,5 +1,5 @@
 # With no iterations the result is the coarse pose.
-recipe: scat-small
+recipe: scat-plain
 variants:
   coarse only: {model.iterations: 0}
   1 iteration: {model.iterations: 1}

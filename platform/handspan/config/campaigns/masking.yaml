@@ -1,4 +1,4 @@
-recipe: scat-small
+recipe: scat-plain
 set: {data.val_occluded: true}
 variants:
   0%: {model.mask_rate: 0}

@@ -1,4 +1,4 @@
-recipe: scat-small
+recipe: scat-plain
 variants:
   with: {model.positional_encoding: true}
   without: {model.positional_encoding: false}

@@ -1,5 +1,5 @@
 # A first run on rendered hands, which are made if the dataset `synthetic` is missing.
-extends: scat-small
+extends: scat-plain
 train:
   steps: 300
   validate_every: 300

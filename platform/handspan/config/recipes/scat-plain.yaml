@@ -1,4 +1,5 @@
-# SCAT for two CPU cores. On so short a budget, more and smaller steps beat larger crops and batches.
+# SCAT for two CPU cores, on single pictures with squared errors: the base of the small ablations.
+# On so short a budget, more and smaller steps beat larger crops and batches.
 extends: scat
 model:
   backbone: resnet18.a1_in1k
