@@ -87,3 +87,19 @@ def model_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
     save_model(tiny_model(), folder, {"training_groups": ["synthetic/0/3"]})
     return folder
+
+
+@pytest.fixture(scope="session")
+def export_folder(model_folder, tmp_path_factory):
+    from handspan.registry.models import open_model
+    from handspan.serving.export import export
+
+    folder = tmp_path_factory.mktemp("export")
+    export(open_model(str(model_folder)), folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def photos(real):
+    """One real photo from each of four cameras."""
+    return sorted((real / "mhp-val").rglob("510_webcam_?.jpg"))

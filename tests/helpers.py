@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -129,3 +130,23 @@ def kill_tree(process):
         except ProcessLookupError:
             continue
     process.wait()
+
+
+def registered(model, lineage=None, name="hand"):
+    """Registers `model` as the next version of `name`, as training would."""
+    from handnets.folder import save_model
+    from handspan.registry.client import client_for
+    from handspan.registry.models import register
+    from handspan.registry.runs import RunLog
+
+    settings = Settings.from_environment()
+    log = RunLog.start(client_for(settings), settings, name, {})
+    with tempfile.TemporaryDirectory() as folder:
+        save_model(model, Path(folder), lineage or {})
+        return register(log.client, log.run_id, Path(folder), name, {})
+
+
+def encoded(image, kind, **options):
+    out = io.BytesIO()
+    (image if isinstance(image, Image.Image) else Image.fromarray(image)).save(out, kind, **options)
+    return out.getvalue()

@@ -50,14 +50,14 @@ def test_a_perfect_network_gives_the_labels_back_and_picks_the_side(side):
         }
 
     [hand] = Predictor(oracle, settings).predict(IMAGE, BOX, SCENE.camera.intrinsics)
-    assert (hand.side, list(hand.assumed)) == (side, ["side"])
+    assert (hand.side, list(hand.assumed)) == (side, ["side", "hand_length"])
     np.testing.assert_allclose(hand.joints_mm + hand.wrist_mm, joints, atol=1e-3)
     np.testing.assert_allclose(hand.joints_px, PIXELS, atol=1e-3)
 
 
 def test_the_result_says_what_was_assumed(predictor):
     [hand] = predictor.predict(IMAGE)
-    assert set(hand.assumed) == {"box", "intrinsics", "side"}
+    assert set(hand.assumed) == {"box", "intrinsics", "side", "hand_length"}
     assert "60 degrees" in hand.assumed["intrinsics"]
     assert hand.to_json()["joints_mm"][0] == [0, 0, 0]
 

@@ -42,7 +42,7 @@ class Camera:
         if values.size == 9 and not values[[3, 6, 7]].any():
             values = values[[0, 4, 2, 5]]
         if values.size != 4:
-            raise InputError(f"intrinsics must be fx,fy,cx,cy or a 3x3 camera matrix, not {intrinsics!r}")
+            raise InputError(f"intrinsics must be fx,fy,cx,cy or a 3x3 camera matrix, not {intrinsics!r:.120}")
         return cls(*values.tolist())
 
     @classmethod

@@ -34,6 +34,11 @@ def bone_lengths(joints: np.ndarray) -> np.ndarray:
     return np.linalg.norm(joints[..., children, :] - joints[..., parents, :], axis=-1)
 
 
+def hand_length_of(joints: np.ndarray) -> np.ndarray:
+    """From the wrist to the middle finger's tip, along the bones, so that bending does not change it."""
+    return bone_lengths(joints)[..., MIDDLE_MCP - 1 : RING_MCP - 1].sum(axis=-1)
+
+
 def tight_box(joints_px: np.ndarray) -> np.ndarray:
     """x1, y1, x2, y2 round the known joints."""
     points = joints_px[known(joints_px)]

@@ -24,9 +24,8 @@ for _name, _value in {
 
 
 def load(model: "str | os.PathLike[str]", device: str = "cpu") -> "Predictor":
-    """A predictor for `models:/NAME@ALIAS`, `models:/NAME/VERSION` or a model folder."""
-    from handnets.folder import predictor_of
-    from handspan.registry.models import open_model
+    """A predictor for `models:/NAME@ALIAS`, `models:/NAME/VERSION`, a model folder or an export."""
+    from handspan.registry.models import fetched, predictor_from
 
-    loaded = open_model(os.fspath(model))
-    return predictor_of(loaded.model.to(device), loaded.name, loaded.lineage)
+    with fetched(os.fspath(model)) as (name, folder):
+        return predictor_from(folder, name, device)

@@ -94,12 +94,12 @@ class Location:
         with suppress(FileNotFoundError):
             self.filesystem.delete_dir(self.path)
 
-    def check(self) -> None:
+    def check(self, label: str = "HANDSPAN_STORAGE=") -> None:
         """Refuses, within seconds, a location that cannot be used."""
         if not self.remote:
             existing = next(path for path in (Path(self.path), *Path(self.path).parents) if path.exists())
             if not existing.is_dir():
-                raise InputError(f"HANDSPAN_STORAGE={self}: {existing} is a file; name a folder")
+                raise InputError(f"{label}{self}: {existing} is a file; name a folder")
             return
         from botocore.exceptions import BotoCoreError, ClientError
 
@@ -115,7 +115,7 @@ class Location:
                 status.get("Error", {}).get("Code"),
                 f"the bucket '{bucket}' is unreachable ({error}). Check AWS_ENDPOINT_URL and the AWS credentials",
             )
-            raise InputError(f"HANDSPAN_STORAGE={self}: {cause}.") from None
+            raise InputError(f"{label}{self}: {cause}.") from None
 
     def _draft(self, name: str, data: bytes) -> Path:
         draft = Path(self.path, name).with_name(f".{uuid.uuid4().hex}.draft")

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 import typer
 
 from handcore.errors import InputError, RunError
-from handspan.cli import data, evaluate, ingest, train, tune
+from handspan.cli import data, evaluate, ingest, predict, promote, serve, train, tune
 from handspan.console import say
 
 app = typer.Typer(
-    help="3D hand pose from one RGB camera: ingest datasets, train, tune, evaluate.",
+    help="3D hand pose from one RGB camera: ingest datasets, train, tune, evaluate, predict, serve.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -24,6 +24,11 @@ app.command()(train.train)
 app.command()(tune.tune)
 app.command()(evaluate.evaluate)
 app.command()(evaluate.submission)
+app.command()(promote.promote)
+app.command()(promote.rollback)
+app.command()(predict.predict)
+app.command()(predict.export)
+app.command()(serve.serve)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

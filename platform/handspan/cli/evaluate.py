@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from handcore.protocols import PROTOCOLS, protocol_named
-from handspan.cli.output import Json, checked_out, print_json, print_table, quiet_stdout
+from handspan.cli.output import Json, Model, checked_out, print_json, print_table, quiet_stdout
 from handspan.console import say
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def evaluate(
 
 
 def submission(
-    model: Annotated[str, typer.Argument(help="models:/NAME@ALIAS, models:/NAME/VERSION or a folder.")],
+    model: Model,
     data: Annotated[str, typer.Option(help="A FreiHAND or HO-3D dataset; its test split, unless one is named.")],
     out: Annotated[Path, typer.Option(help="The zip file to write.")],
     as_json: Json = False,

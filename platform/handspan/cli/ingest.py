@@ -26,7 +26,7 @@ def ingest(
     """Store a dataset as Parquet, in Handspan's convention."""
     from dataclasses import replace
 
-    from handcore.predictor import checked_side
+    from handcore.hints import checked_side
     from handcore.sample import split_named
     from handspan.readers import synthetic
     from handspan.settings import Settings

@@ -14,6 +14,7 @@ import typer
 from handcore.errors import InputError
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="models:/NAME@ALIAS, models:/NAME/VERSION or a folder.")]
 
 
 @contextmanager

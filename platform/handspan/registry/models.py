@@ -5,13 +5,16 @@ import re
 import shutil
 import tempfile
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import handspan
+from handcore import exported
 from handcore.errors import InputError
+from handcore.predictor import Predictor
 from handspan.registry.client import client_for
 from handspan.settings import Settings, redacted
 
@@ -61,11 +64,36 @@ def register(client: "MlflowClient", run_id: str, folder: Path, name: str, tags:
 
 
 def open_model(name: str, settings: Settings | None = None) -> Loaded:
+    """The torch network itself, to train or export."""
+    with fetched(name, settings) as (fixed, folder):
+        if exported.is_export(folder):
+            raise InputError(f"{name} is an export, which only predicts: give the model that it was made from")
+        from handnets.folder import load_model
+
+        return Loaded(fixed, *load_model(folder))
+
+
+def predictor_from(folder: Path, name: str, device: str = "cpu") -> Predictor:
+    if exported.is_export(folder):
+        if device != "cpu":
+            raise InputError(f"{name} is an export, which runs on the CPU: give the model that it was made from")
+        return replace(exported.load(folder), name=name)
+    from handnets.folder import load_model, predictor_of
+
+    model, lineage = load_model(folder)
+    return predictor_of(model.to(device), name, lineage)
+
+
+@contextmanager
+def fetched(name: str, settings: Settings | None = None) -> Iterator[tuple[str, Path]]:
+    """The fixed name of what `name` means now, and its files on this machine for the length of the block."""
     if not name.startswith("models:"):
         folder = Path(name).expanduser().resolve()
         if not folder.is_dir():
             raise InputError(f"there is no model '{name}': give {_FORMS}")
-        return _load(str(folder), folder)
+        # A version downloaded with MLflow's own tools has the model folder inside it.
+        yield str(folder), folder / "artifacts/model" if (folder / "MLmodel").exists() else folder
+        return
     settings = settings or Settings.from_environment()
     uri, source = resolve(name, settings)
     from mlflow.artifacts import download_artifacts
@@ -78,7 +106,10 @@ def open_model(name: str, settings: Settings | None = None) -> Loaded:
             )
         except Exception as error:
             raise InputError(f"the files of {uri} cannot be fetched from {redacted(source)}: {error}") from error
-        return _load(uri, Path(path))
+        try:
+            yield uri, Path(path)
+        except InputError as error:
+            raise InputError(str(error).replace(path, uri)) from error
 
 
 def resolve(name: str, settings: Settings) -> tuple[str, str]:
@@ -103,10 +134,3 @@ def resolve(name: str, settings: Settings) -> tuple[str, str]:
         cause = f" ({error.message})" if isinstance(error, MlflowException) else ""
         raise InputError(f"there is no model {name}{cause} in {where}") from None
     return f"models:/{model}/{version.version}", client.get_model_version_download_uri(model, version.version)
-
-
-def _load(name: str, folder: Path) -> Loaded:
-    from handnets.folder import load_model
-
-    # A version downloaded with MLflow's own tools has the model folder inside it.
-    return Loaded(name, *load_model(folder / "artifacts/model" if (folder / "MLmodel").exists() else folder))

@@ -8,7 +8,7 @@ from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel
 
 import handspan
-from handcore.images import decode
+from handspan.photos import decode_photo
 
 
 class HandspanModel(PythonModel):
@@ -16,7 +16,7 @@ class HandspanModel(PythonModel):
         self._predictor = handspan.load(context.artifacts["model"])
 
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
-        """A list of hands for each record: `image`, and optionally `box`, `intrinsics` and `side`.
+        """A list of hands for each record: `image`, and optionally `box`, `intrinsics`, `side`, `hand_length`.
 
         `image` is an RGB array, or an encoded picture as bytes or base64 text. MLflow would read type
         hints here as a schema.
@@ -30,10 +30,10 @@ class HandspanModel(PythonModel):
         results = []
         for record in model_input:
             # A DataFrame fills the fields that a record lacks with NaN.
-            given = {key: value for key, value in record.items() if not isinstance(value, float)}
+            given = {key: value for key, value in record.items() if not (isinstance(value, float) and value != value)}
             image = base64.b64decode(given["image"]) if isinstance(given["image"], str) else given["image"]
-            image = decode(image) if isinstance(image, bytes) else image
-            hands = self._predictor.predict(image, given.get("box"), given.get("intrinsics"), given.get("side"))
+            image = decode_photo(image) if isinstance(image, bytes) else image
+            hands = self._predictor.predict(image, *map(given.get, ("box", "intrinsics", "side", "hand_length")))
             results.append([hand.to_json() for hand in hands])
         return results
 

@@ -1,0 +1,60 @@
+"""Loading an export: a `Predictor` on ONNX Runtime, which is imported on first use."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from handcore.crop import CropSettings
+from handcore.errors import InputError
+from handcore.predictor import Predictor
+
+FORMAT_VERSION = 1
+CARD = "export.json"
+POSE_GRAPH = "pose.onnx"
+
+
+@dataclass(frozen=True)
+class OnnxBackend:
+    graph: bytes
+    threads: int = 0  # 0: every core
+
+    def __call__(self, crops: np.ndarray) -> dict[str, np.ndarray]:
+        names = [output.name for output in self.session.get_outputs()]
+        return dict(zip(names, self.session.run(names, {"crops": crops}), strict=True))
+
+    @cached_property
+    def session(self) -> Any:
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = self.threads
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # decoding needs those cores
+        return onnxruntime.InferenceSession(self.graph, options, providers=["CPUExecutionProvider"])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"graph": self.graph, "threads": self.threads}
+
+
+def is_export(folder: Path) -> bool:
+    return (folder / CARD).is_file()
+
+
+def load(folder: str | Path, threads: int = 0) -> Predictor:
+    folder = Path(folder)
+    try:
+        card = json.loads((folder / CARD).read_bytes())
+        if card["format_version"] > FORMAT_VERSION:
+            raise ValueError(f"its format {card['format_version']} is newer than this Handspan; upgrade")
+        crop = CropSettings(**card["parts"]["pose"]["crop"])
+        backend = OnnxBackend((folder / POSE_GRAPH).read_bytes(), threads)
+        backend(np.zeros((1, crop.size, crop.size, 3), np.uint8))
+        return Predictor(backend, crop, card["model"], card["lineage"])
+    except ImportError:
+        raise
+    except Exception as error:  # ONNX Runtime's errors share no narrower base
+        raise InputError(f"{folder} is not a usable export: {error}") from error

@@ -1,0 +1,85 @@
+"""What a caller may say about a picture, as numbers or as the text of a flag or a form field."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from handcore.camera import Camera
+from handcore.errors import InputError
+from handcore.skeleton import Side
+
+_HAND_LENGTH_MM = (40, 400)
+
+
+@dataclass(frozen=True)
+class Hints:
+    box: np.ndarray | None
+    camera: Camera | None
+    side: Side
+    hand_length_mm: float | None
+
+    @classmethod
+    def of(cls, box: Any = None, intrinsics: Any = None, side: str | None = None, hand_length: Any = None) -> "Hints":
+        """Makes every check that needs no picture."""
+        return cls(
+            None if box is None else _checked_box(box),
+            None if intrinsics is None else Camera.of(_split(intrinsics)),
+            checked_side(side),
+            None if hand_length is None else _checked_length(hand_length),
+        )
+
+
+def checked_side(side: str | None) -> Side:
+    sides: dict[str, Side] = {"left": "left", "right": "right"}
+    if side is None:
+        return "unknown"
+    if (found := sides.get(str(side).strip().lower())) is None:
+        raise InputError(f"side must be left or right, not {side!r:.80}")
+    return found
+
+
+def require_on_picture(box: np.ndarray, width: int, height: int) -> None:
+    x1, y1, x2, y2 = box
+    if x2 <= 0 or y2 <= 0 or x1 >= width - 1 or y1 >= height - 1:
+        raise InputError(f"{_named(box)} lies outside the {width}x{height} picture")
+    if not 2 <= max(x2 - x1, y2 - y1) <= 4 * max(width, height):
+        raise InputError(f"{_named(box)} is under 2 pixels or over 4 pictures wide: give it in pixels")
+
+
+def _split(value: Any) -> Any:
+    """`1,2`, `1 2`, `1; 2` and `[1, 2]` alike. Where commas are mixed with another separator, they are decimal."""
+    if not isinstance(value, str):
+        return value
+    text = re.sub(r"[\[\]()]", "", value).strip()
+    if ";" in text or re.search(r"\d\s+[-+\d]", text):
+        return re.split(r"\s*;\s*|\s+", text.replace(",", "."))
+    return text.split(",")
+
+
+def _checked_box(box: Any) -> np.ndarray:
+    try:
+        values = np.asarray(_split(box), dtype=float).reshape(4)
+    except (TypeError, ValueError):
+        raise InputError(f"box must be four numbers x1,y1,x2,y2, not {box!r:.80}") from None
+    if not np.isfinite(values).all():
+        raise InputError(f"{_named(values)} is not finite: give x1,y1,x2,y2 in pixels")
+    if (values[2:] <= values[:2]).any():
+        raise InputError(f"{_named(values)} is empty or reversed: give x1,y1,x2,y2 with x2 > x1 and y2 > y1")
+    return values
+
+
+def _checked_length(length: Any) -> float:
+    low, high = _HAND_LENGTH_MM
+    try:
+        value = float(length)
+    except (TypeError, ValueError):
+        value = np.nan
+    if not low <= value <= high:
+        raise InputError(f"the hand's length must be in millimetres, from {low} to {high}, not {length!r:.80}")
+    return value
+
+
+def _named(box: np.ndarray) -> str:
+    return "box " + ",".join(f"{value:g}" for value in box)

@@ -1,0 +1,26 @@
+"""handspan serve"""
+
+from typing import Annotated
+
+import typer
+
+from handspan.cli.output import Model, quiet_stdout
+
+
+def serve(
+    model: Model,
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
+    host: Annotated[str, typer.Option(help="Any address but loopback needs HANDSPAN_TOKEN.")] = "127.0.0.1",
+    min_replicas: Annotated[int, typer.Option(min=1)] = 1,
+    max_replicas: Annotated[int | None, typer.Option(min=1, help="By default, half the CPUs or all the GPUs.")] = None,
+    cpus: Annotated[int, typer.Option(min=1, help="For each replica.")] = 1,
+    gpus: Annotated[float, typer.Option(min=0, max=1, help="The share of a GPU for each replica.")] = 0,
+    queue: Annotated[int, typer.Option(min=1, help="Requests that may wait for a replica; more get 503.")] = 32,
+) -> None:
+    """Answer HTTP requests until stopped. Given an alias, follow it from version to version."""
+    from handspan.serving.run import serve_model
+    from handspan.settings import Settings
+
+    replicas = {"min_replicas": min_replicas, "max_replicas": max_replicas, "cpus": cpus, "gpus": gpus}
+    with quiet_stdout():
+        serve_model(host, port, Settings.announced(), model=model, queue=queue, **replicas)

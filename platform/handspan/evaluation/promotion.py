@@ -1,0 +1,99 @@
+"""`handspan promote` and `handspan rollback`."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import handspan
+from handcore.errors import InputError, RunError
+from handcore.predictor import Predictor
+from handcore.protocols import Protocol, first_supported
+from handspan import cluster
+from handspan.console import say
+from handspan.evaluation.probe import probe_mm
+from handspan.registry.aliases import Alias
+from handspan.registry.client import client_for
+from handspan.registry.models import resolve
+from handspan.settings import Settings
+from handspan.store.datasets import Store
+
+
+def promote(
+    model: str, alias: str, data: Sequence[str], protocol: Protocol | None, force: bool, settings: Settings
+) -> dict[str, Any]:
+    """Moves the alias to `model`, unless it scores worse than the alias's version on any of the datasets."""
+    if not model.startswith("models:"):
+        raise InputError(
+            f"'{model}' is not a registered version, so it cannot have an alias: give models:/NAME/VERSION"
+        )
+    for name in data:
+        Store(settings.storage).open(name, ("val", "test", "train"))
+    pointer, uri = _alias_of(model, alias, settings)
+    candidate, champion, scores = handspan.load(uri), pointer.current(), []
+    probe_mm(candidate)
+    if champion not in (None, uri) and not force:
+        try:
+            holder = handspan.load(str(champion))
+            probe_mm(holder)
+        except InputError as error:
+            raise InputError(f"{pointer} cannot be scored: {error}. Add --force to replace it.") from None
+        scores = _compare(candidate, holder, data or _validation_sets(holder, candidate), protocol, settings)
+    worse = [score for score in scores if not score["candidate"] <= score["champion"]]
+    if not worse:
+        if pointer.current() != champion:
+            raise RunError(f"{pointer} moved while {uri} was being scored. Run the command again.")
+        pointer.move(uri)
+    return {"model": uri, "alias": str(pointer), "previous": champion, "promoted": not worse, "scores": scores}
+
+
+def roll_back(model: str, alias: str, settings: Settings) -> dict[str, Any]:
+    """`model` is NAME, models:/NAME or models:/NAME@ALIAS."""
+    name, _, named = model.removeprefix("models:/").partition("@")
+    if "/" in name:
+        raise InputError(f"'{model}' is not a model's name: give NAME or models:/NAME@ALIAS")
+    pointer, current = _alias_of(f"models:/{name}@{named or alias}", named or alias, settings)
+    return {"model": pointer.move_back(), "alias": str(pointer), "previous": current}
+
+
+def _alias_of(model: str, alias: str, settings: Settings) -> tuple[Alias, str]:
+    uri, _ = resolve(model, settings)
+    return Alias(client_for(settings), uri.split("/")[1], alias), uri
+
+
+def _validation_sets(*models: Predictor) -> list[str]:
+    """Those of both models: on its own alone, a candidate from another domain would win."""
+    names = []
+    for model in models:
+        datasets = model.lineage.get("datasets", [])
+        names += [one["name"] for one in datasets if one["role"] == "val" and one["stage"] == datasets[-1]["stage"]]
+    if not names:
+        raise InputError("neither model was validated on a dataset: give --data NAME[:SPLIT] to compare them on")
+    return list(dict.fromkeys(names))
+
+
+def _compare(
+    candidate: Predictor, champion: Predictor, data: Sequence[str], protocol: Protocol | None, settings: Settings
+) -> list[dict[str, Any]]:
+    from handspan.evaluation.answers import on_ray
+    from handspan.evaluation.results import evaluate, labels_of
+
+    try:
+        datasets = [Store(settings.storage).open(name, ("val", "test", "train")) for name in data]
+    except InputError as error:
+        raise InputError(f"{error} Give --data NAME[:SPLIT] to compare the models on.") from None
+    scores = []
+    with ExitStack() as stack:
+        if any(on_ray(dataset, settings) for dataset in datasets):
+            stack.enter_context(cluster.connected(settings))
+        for dataset in datasets:
+            labels = labels_of(dataset)
+            rule = protocol or first_supported(labels, str(dataset))
+            rule.require(labels, str(dataset))
+            score: dict[str, Any] = {"data": str(dataset), "protocol": rule.name, "objective": rule.objective}
+            for role, predictor in (("candidate", candidate), ("champion", champion)):
+                result = evaluate(predictor, dataset, labels, rule, settings)
+                score[role] = result.scores.numbers[rule.objective]
+                if result.warning:
+                    say(f"note: {result.warning}")
+            scores.append(score)
+    return scores

@@ -1,0 +1,130 @@
+"""The HTTP interface, round a `Service`."""
+
+import time
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from fastapi import Depends, FastAPI, File, Form, Request, UploadFile
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, JSONResponse, Response
+from fastapi.security import HTTPBearer
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from pydantic import BaseModel, Field
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+import handspan
+from handcore.errors import InputError
+from handcore.hints import Hints
+from handspan.photos import MAX_BYTES, MAX_PIXELS, TooLargeError
+from handspan.serving.guard import Guard
+from handspan.serving.metrics import Metrics, exposition
+from handspan.serving.service import Service
+
+_PREDICT = "/v1/predict"
+_PAGE_POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src blob: data:; "
+    "connect-src 'self'; frame-ancestors 'none'"
+)
+
+
+class HandReply(BaseModel):
+    joints_px: list[tuple[float, float]] = Field(description="21 joints in the upright picture")
+    joints_mm: list[tuple[float, float, float]] = Field(description="From the wrist: x right, y down, z forward")
+    wrist_mm: tuple[float, float, float] = Field(description="In the camera's frame")
+    side: Literal["left", "right"]
+    assumed: dict[str, str] = Field(description="What stood in for each field left out")
+
+
+class Prediction(BaseModel):
+    model: str = Field(description="The version that answered")
+    hands: list[HandReply]
+
+
+class Refusal(BaseModel):
+    detail: str
+
+
+def build_api(service: Service, digest: str | None) -> FastAPI:
+    """`digest` is that of the bearer token, if there is one."""
+    api = FastAPI(title="Handspan", version=handspan.__version__, redoc_url=None)
+    secured = [Depends(HTTPBearer(auto_error=False))] if digest else []  # for the OpenAPI docs; Guard does the checking
+    page = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
+    limits = f"At most {MAX_BYTES // 10**6} MB and {MAX_PIXELS // 10**6} million pixels"
+    refusals: dict[int | str, dict[str, Any]] = {
+        413: {"model": Refusal, "description": "The picture is past a limit"},
+        422: {"model": Refusal, "description": "The picture or a field cannot be used"},
+        503: {"description": "The queue is full; try again"},
+    }
+
+    @api.post(_PREDICT, response_model=Prediction, responses=refusals, dependencies=secured)
+    async def predict(
+        image: Annotated[UploadFile, File(description=limits)],
+        box: Annotated[str | None, Form(description="x1,y1,x2,y2 in pixels, tight round the joints")] = None,
+        intrinsics: Annotated[str | None, Form(description="fx,fy,cx,cy in pixels")] = None,
+        side: Annotated[str | None, Form(description="left or right")] = None,
+        hand_length: Annotated[str | None, Form(description="Millimetres, wrist to middle fingertip")] = None,
+    ) -> Response:
+        """The hand in one picture."""
+        model, hands = await service.predict(image.file, Hints.of(box, intrinsics, side, hand_length))
+        return JSONResponse({"model": model, "hands": [hand.to_json() for hand in hands]})
+
+    @api.get("/v1/model", dependencies=secured)
+    async def model() -> dict[str, Any]:
+        """The version that answers, where it came from, and the licences of its training data."""
+        name, lineage = service.predictor.name, service.predictor.lineage
+        return {
+            "model": name,
+            "version": name.rpartition("/")[2] if name.startswith("models:") else None,
+            "following": service.following,
+            "problem": service.problem,
+            "licences": lineage.get("licences", []),
+            "lineage": {key: value for key, value in lineage.items() if key != "training_groups"},
+        }
+
+    @api.get("/healthz")
+    async def healthz() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @api.get("/metrics", response_class=Response, dependencies=secured)
+    async def metrics() -> Response:
+        """For Prometheus, from every replica."""
+        return Response(exposition(await service.snapshots()), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    @api.get("/", include_in_schema=False)
+    async def index() -> Response:
+        return HTMLResponse(page, headers={"Content-Security-Policy": _PAGE_POLICY})
+
+    @api.exception_handler(InputError)
+    async def refuse(request: Request, error: InputError) -> Response:
+        return JSONResponse({"detail": str(error)}, 413 if isinstance(error, TooLargeError) else 422)
+
+    @api.exception_handler(RequestValidationError)
+    async def refuse_form(request: Request, error: RequestValidationError) -> Response:
+        field = error.errors()[0]["loc"][-1]
+        form = "an uploaded file in a multipart form, as in curl -F image=@hand.jpg" if field == "image" else "text"
+        return JSONResponse({"detail": f"the field '{field}' must be {form}"}, 422)
+
+    api.add_middleware(Guard, digest)
+    api.add_middleware(_Counted, service.metrics)
+    return api
+
+
+class _Counted:
+    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
+        self._app, self._metrics = app, metrics
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("path") != _PREDICT:
+            return await self._app(scope, receive, send)
+        start, status = time.perf_counter(), 500
+
+        async def noted(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            await self._app(scope, receive, noted)
+        finally:
+            self._metrics.requests.labels(str(status)).inc()
+            self._metrics.seconds.observe(time.perf_counter() - start)

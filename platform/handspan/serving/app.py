@@ -1,0 +1,132 @@
+"""The Ray Serve application: replicas that answer HTTP, and the follower that gives them their model."""
+
+import asyncio
+import logging
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import cv2
+from fastapi import FastAPI
+from pydantic import BaseModel, ConfigDict, Field
+from ray import serve
+from ray.serve.config import BackpressureConfig
+
+from handcore.predictor import Predictor
+from handspan.serving.api import build_api
+from handspan.serving.binding import bind_to_node
+from handspan.serving.bundles import Bundle, Shelf
+from handspan.serving.follower import POLL_S, Follower
+from handspan.serving.guard import token_digest
+from handspan.serving.metrics import Snapshot
+from handspan.serving.service import Reply, Request, Service
+from handspan.settings import Settings
+
+_BATCH = 8
+_PATIENCE_S = 2
+
+log = logging.getLogger("ray.serve")
+
+
+class Options(BaseModel):
+    """The `args` of a Serve config, and the flags of `handspan serve`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, protected_namespaces=())
+
+    model: str
+    min_replicas: int = Field(default=1, ge=1)
+    max_replicas: int = Field(default=1, ge=1)
+    cpus: int = Field(default=1, ge=1)  # for each replica
+    gpus: float = Field(default=0, ge=0, le=1)
+    queue: int = Field(default=32, ge=1)  # requests that may wait for a replica
+
+
+def build(options: Options, shelf: Shelf | None = None, node: str | None = None) -> serve.Application:
+    """`node` has `shelf`, and any files and database that the model is in. By default it is the head."""
+    shelf = shelf or Shelf(Path(tempfile.mkdtemp(prefix="handspan-serve-")), options.gpus > 0)
+    on_node = {"num_cpus": 0, "resources": {f"node:{node or '__internal_head__'}": 0.001}}
+    follower: Any = Follower
+    endpoint: Any = Endpoint
+    return endpoint.options(  # type: ignore[no-any-return]
+        ray_actor_options={"num_cpus": options.cpus, "num_gpus": options.gpus},
+        max_queued_requests=options.queue,
+        autoscaling_config={
+            "min_replicas": options.min_replicas,
+            "max_replicas": max(options.max_replicas, options.min_replicas),
+            "target_ongoing_requests": _BATCH // 2,
+            "look_back_period_s": 15,
+            "upscale_delay_s": 5,
+            "downscale_delay_s": 300,
+        },
+    ).bind(
+        follower.options(ray_actor_options=on_node).bind(options.model, Settings.from_environment(), shelf),
+        options,
+        token_digest(),
+    )
+
+
+def from_config(options: Options) -> serve.Application:
+    """What a Serve config's `import_path` names."""
+    return build(options)
+
+
+class _Replica(Service):
+    def __init__(self, predictor: Predictor, options: Options, follower: Any, name: str) -> None:
+        super().__init__(predictor, options.model, options.cpus)
+        self._follower, self._name = follower, name
+
+    async def snapshots(self) -> dict[str, Snapshot]:
+        try:
+            others = await asyncio.wait_for(self._follower.snapshots.remote(), _PATIENCE_S)
+        except Exception:
+            others = {}
+        return {**others, self._name: self.metrics.snapshot()}
+
+
+@serve.deployment(
+    max_ongoing_requests=2 * _BATCH,
+    backpressure_config=BackpressureConfig(status_code=503, retry_after_s=1),
+    health_check_period_s=2,
+    logging_config={"enable_access_log": False},
+)
+@serve.ingress()
+class Endpoint:
+    async def __init__(self, follower: Any, options: Options, digest: str | None) -> None:  # type: ignore[misc]
+        bind_to_node()
+        cv2.setNumThreads(1)
+        self._follower, self._options, self._digest = follower, options, digest
+        self._name = serve.get_replica_context().replica_id.unique_id
+        bundle, _ = await follower.news.remote(self._name, None, [])
+        self._service = _Replica(await self._loaded(bundle), options, follower, self._name)
+        self._service.submit = self._batched
+        self._following = asyncio.create_task(self._follow(bundle.name))
+
+    def __serve_build_asgi_app__(self) -> FastAPI:
+        return build_api(self._service, self._digest)
+
+    # With no wait, a lone request runs at once, and those that come while it runs make the next batch.
+    @serve.batch(max_batch_size=_BATCH, batch_wait_timeout_s=0)
+    async def _batched(self, requests: list[Request]) -> list[Reply]:
+        return await self._service.run(requests)
+
+    async def _loaded(self, bundle: Bundle) -> Predictor:
+        return await asyncio.to_thread(bundle.load, self._options.gpus > 0, self._options.cpus)
+
+    async def _follow(self, offered: str) -> None:
+        service, failure = self._service, None
+        while True:
+            await asyncio.sleep(POLL_S)
+            try:
+                bundle, problem = await self._follower.news.remote(self._name, offered, service.metrics.snapshot())
+            except Exception as error:
+                bundle, problem = None, f"the follower does not answer: {type(error).__name__}"
+            if bundle:
+                offered, failure = bundle.name, None
+                try:
+                    service.use(await self._loaded(bundle))
+                except Exception as error:
+                    log.exception("staying on %s", service.predictor.name)
+                    failure = f"{bundle.name} failed to load: {error}"
+                del bundle
+            service.problem = problem or failure
+            service.metrics.stale.set(service.problem is not None)

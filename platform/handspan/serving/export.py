@@ -1,0 +1,67 @@
+"""`handspan export`: a folder with the ONNX graph and the code that runs it, checked against the original."""
+
+import json
+import shutil
+import tempfile
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import handcore
+from handcore import exported
+from handcore.errors import InputError, RunError
+from handcore.predictor import Predictor
+from handspan.evaluation.probe import probe_mm
+from handspan.registry.models import Loaded
+
+TOLERANCE_MM = 0.1
+_RUNTIME = ("__init__", "camera", "crop", "errors", "exported", "hand", "hints", "images", "predictor", "skeleton")
+
+
+def require_free(out: Path) -> None:
+    if out.exists() and not exported.is_export(out) and (out.is_file() or any(out.iterdir())):
+        raise InputError(f"{out} exists and is not an earlier export: give a new or empty folder")
+
+
+def export(loaded: Loaded, out: Path) -> dict[str, Any]:
+    """Nothing reaches `out` unless the graph agrees with the original."""
+    from handnets.folder import predictor_of
+
+    require_free(out)
+    original = predictor_of(loaded.model, loaded.name)
+    graph, worst = checked_graph(original)
+    card = {
+        "format_version": exported.FORMAT_VERSION,
+        "model": loaded.name if loaded.name.startswith("models:") else Path(loaded.name).name,
+        "parts": {"pose": {"crop": asdict(original.crop)}},
+        "agreement_mm": worst,
+        "lineage": loaded.lineage,
+    }
+    with tempfile.TemporaryDirectory() as temporary:
+        draft = Path(temporary, "export")
+        shutil.copytree(Path(__file__).with_name("export_files"), draft, ignore=shutil.ignore_patterns("__pycache__"))
+        (draft / "handcore").mkdir()
+        for module in _RUNTIME:
+            shutil.copyfile(Path(handcore.__path__[0], f"{module}.py"), draft / "handcore" / f"{module}.py")
+        (draft / exported.POSE_GRAPH).write_bytes(graph)
+        (draft / exported.CARD).write_text(json.dumps(card, indent=1), encoding="utf-8")
+        try:
+            shutil.copytree(draft, out, dirs_exist_ok=True)
+        except OSError as error:
+            raise InputError(f"{out} cannot be written: {error}") from None
+    return {"model": loaded.name, "folder": str(out.resolve()), "agreement_mm": worst}
+
+
+def checked_graph(original: Predictor) -> tuple[bytes, float]:
+    """The graph of a predictor that runs on torch, and the largest distance between their joints in millimetres."""
+    from handnets.backend import TorchBackend
+    from handnets.graph import onnx_graph
+
+    assert isinstance(original.backend, TorchBackend)
+    expected, graph = probe_mm(original), onnx_graph(original.backend.model)
+    worst = np.linalg.norm(probe_mm(replace(original, backend=exported.OnnxBackend(graph))) - expected, axis=-1).max()
+    if worst > TOLERANCE_MM:
+        raise RunError(f"as ONNX, {original.name} is up to {worst:.3g} mm from itself; the limit is {TOLERANCE_MM}")
+    return graph, float(worst)

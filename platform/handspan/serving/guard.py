@@ -1,0 +1,82 @@
+"""Who may ask, and how much they may send. Both are settled before a request's body is parsed."""
+
+import hashlib
+import hmac
+import ipaddress
+import os
+
+from fastapi import HTTPException
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from handcore.errors import InputError
+from handspan.photos import MAX_BYTES
+
+TOKEN_VARIABLE = "HANDSPAN_TOKEN"
+_OPEN_PATHS = {"/", "/healthz", "/docs", "/openapi.json"}  # they say nothing about the model
+_FORM_BYTES = 100_000  # the other fields and the multipart framing
+_TOO_LARGE = f"the request is larger than the limit of {MAX_BYTES // 10**6} MB"
+
+
+def token_digest() -> str | None:
+    """A hash of the environment's token. Only the hash is handed to Ray, which stores and shows its arguments."""
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    if token and not (token.isascii() and token.isprintable()):
+        raise InputError(f"{TOKEN_VARIABLE} must be printable ASCII, as it travels in a header")
+    return _digest(token) if token else None
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, digest: str | None) -> None:
+        self._app, self._digest = app, digest
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and (refusal := self._refusal(scope, Headers(scope=scope))):
+            return await refusal(scope, receive, send)
+        received = 0
+
+        async def counted() -> Message:
+            """For a body that is sent in chunks, with no stated length."""
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > MAX_BYTES + _FORM_BYTES:
+                raise HTTPException(413, _TOO_LARGE)
+            return message
+
+        await self._app(scope, counted, send)
+
+    def _refusal(self, scope: Scope, headers: Headers) -> JSONResponse | None:
+        if scope["path"] not in _OPEN_PATHS:
+            scheme, _, token = headers.get("authorization", "").partition(" ")
+            if self._digest is None and not _is_local(scope, headers):
+                cause = f"with no {TOKEN_VARIABLE} set, this server answers only on loopback, as localhost or 127.0.0.1"
+                return JSONResponse({"detail": cause}, 403)
+            if self._digest and not (
+                scheme.lower() == "bearer" and hmac.compare_digest(_digest(token.strip()), self._digest)
+            ):
+                cause = "this server needs its token: send the header 'Authorization: Bearer TOKEN'"
+                return JSONResponse({"detail": cause}, 401, {"WWW-Authenticate": "Bearer"})
+        length = headers.get("content-length", "")
+        if length.isdecimal() and int(length) > MAX_BYTES + _FORM_BYTES:
+            return JSONResponse({"detail": _TOO_LARGE}, 413)
+        return None
+
+
+def _is_local(scope: Scope, headers: Headers) -> bool:
+    """The name counts too: a reverse proxy, or a web page whose own name resolves here, also arrives on loopback."""
+    host = headers.get("host", "localhost")
+    name = host if host.endswith("]") else host.rsplit(":", 1)[0]
+    return is_loopback(scope["server"][0]) and is_loopback(name)
+
+
+def _digest(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()

@@ -1,0 +1,90 @@
+"""`handspan serve`: check, start the application, and keep it up until stopped."""
+
+import logging
+import os
+import socket
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from handcore.errors import InputError, RunError
+from handspan import cluster
+from handspan.console import say
+from handspan.serving.bundles import Shelf
+from handspan.serving.guard import TOKEN_VARIABLE, is_loopback, token_digest
+from handspan.settings import Settings
+
+_APPLICATION = "handspan"
+_REQUEST_TIMEOUT_S = 120
+# Handlers only await, so Serve's extra threads would add nothing but hand-overs.
+_SERVE_TUNING = {
+    "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
+    "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
+    "RAY_SERVE_FREEZE_GC_ON_STARTUP": "1",
+}
+
+
+def serve_model(host: str, port: int, settings: Settings, **given: Any) -> None:
+    """`given` are the `Options`. With `max_replicas` None, replicas may take half of the cluster's CPUs."""
+    if not is_loopback(host) and token_digest() is None:
+        raise InputError(
+            f"--host {host} is reachable from other machines, so it needs a bearer token: set {TOKEN_VARIABLE} to a "
+            "secret, such as the output of `openssl rand -hex 32`"
+        )
+    if given["max_replicas"] is not None and given["max_replicas"] < given["min_replicas"]:
+        raise InputError("--max-replicas must be at least --min-replicas")
+    if not settings.ray_address:  # a private Ray counts its GPUs only once it runs
+        _room([{"CPU": cluster.local_cores()}], given["cpus"], 0, given["min_replicas"])
+    _require_free(host, port)
+    os.environ |= {name: value for name, value in _SERVE_TUNING.items() if name not in os.environ}
+
+    with tempfile.TemporaryDirectory(prefix="handspan-serve-") as folder:
+        shelf = Shelf(Path(folder), given["gpus"] > 0)
+        name = shelf.stock(given["model"], settings)
+        with cluster.connected(settings):
+            import ray
+            from ray import serve
+
+            from handspan.serving.app import Options, build
+
+            limits = cluster.autoscaling_limits()
+            room = _room([limits] if limits else cluster.nodes(), given["cpus"], given["gpus"], given["min_replicas"])
+            options = Options(**given | {"max_replicas": given["max_replicas"] or room})
+            options = options if name.startswith("models:") else options.model_copy(update={"model": name})
+            if serve.status().proxies:
+                raise InputError("Ray Serve already runs on this cluster: use a Serve config, or `serve shutdown`")
+            http = {"host": host, "port": port, "request_timeout_s": _REQUEST_TIMEOUT_S}
+            logging.getLogger("ray.serve").setLevel(logging.ERROR)
+            try:
+                serve.start(proxy_location="HeadOnly", http_options=http, logging_config={"enable_access_log": False})
+                try:
+                    serve.run(build(options, shelf, ray.util.get_node_ip_address()), name=_APPLICATION)
+                except RuntimeError as error:
+                    raise RunError(f"the server did not start: {error}") from None
+                say(f"serving {name} at http://{f'[{host}]' if ':' in host else host}:{port}/")
+                with suppress(KeyboardInterrupt):
+                    while True:
+                        time.sleep(1)
+            finally:
+                serve.shutdown()
+
+
+def _require_free(host: str, port: int) -> None:
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        raise InputError(f"cannot listen on {host} port {port}: {error}. Give another --host or --port.") from None
+
+
+def _room(nodes: Sequence[Mapping[str, float]], cpus: int, gpus: float, least: int) -> int:
+    """The most replicas to scale to. Ray itself would wait forever for ones that do not fit."""
+    fit = sum(min(node.get("CPU", 0) // cpus, node.get("GPU", 0) // gpus if gpus else float("inf")) for node in nodes)
+    if fit < least:
+        raise InputError(
+            f"the cluster has room for {fit:g} replicas of --cpus {cpus} and --gpus {gpus:g}, and --min-replicas is "
+            f"{least}. Lower them, or set RAY_ADDRESS to a larger cluster."
+        )
+    return int(max(fit if gpus else fit // 2, least))

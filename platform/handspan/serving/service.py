@@ -1,0 +1,73 @@
+"""One replica's work: decoding, batching and running the model that it has now. It needs no Ray."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
+from typing import BinaryIO
+
+import numpy as np
+
+from handcore.errors import InputError
+from handcore.hand import Hand
+from handcore.hints import Hints
+from handcore.predictor import Predictor, Query
+from handspan.photos import decode_photo
+from handspan.serving.metrics import Metrics, Snapshot
+
+Request = tuple[Predictor, Query]  # a crop belongs to the model that it was made for
+Reply = Hand | Exception
+
+
+class Service:
+    def __init__(self, predictor: Predictor, following: str, decoders: int = 1) -> None:
+        self.following, self.metrics = following, Metrics()
+        self.problem: str | None = None  # why the alias cannot be followed just now
+        self.submit: Callable[[Request], Awaitable[Reply]] = self._alone  # a deployment puts its batcher here
+        self._decoding = ThreadPoolExecutor(decoders)  # also bounds the whole pictures in memory
+        self._running = ThreadPoolExecutor(1)
+        self.use(predictor)
+
+    def use(self, predictor: Predictor) -> None:
+        self.predictor = predictor
+        self.metrics.model.clear()
+        self.metrics.model.labels(predictor.name).set(1)
+
+    async def predict(self, upload: BinaryIO, hints: Hints) -> tuple[str, list[Hand]]:
+        predictor = self.predictor
+        query = await asyncio.get_running_loop().run_in_executor(
+            self._decoding, lambda: predictor.query(decode_photo(upload.read()), hints)
+        )
+        reply = await self.submit((predictor, query))
+        if isinstance(reply, Exception):
+            raise reply
+        return predictor.name, [reply]
+
+    async def run(self, requests: Sequence[Request]) -> list[Reply]:
+        self.metrics.batch.observe(len(requests))
+        return await asyncio.get_running_loop().run_in_executor(self._running, _run, requests)
+
+    async def snapshots(self) -> dict[str, Snapshot]:
+        return {"0": self.metrics.snapshot()}
+
+    async def _alone(self, request: Request) -> Reply:
+        return (await self.run([request]))[0]
+
+
+def _run(requests: Sequence[Request]) -> list[Reply]:
+    runs = [list(run) for _, run in groupby(requests, lambda request: id(request[0]))]
+    return [reply for run in runs for reply in _replies(run[0][0], [query for _, query in run])]
+
+
+def _replies(predictor: Predictor, queries: Sequence[Query]) -> list[Reply]:
+    """If a batch fails, each of its queries is tried alone, so that only the culprit does."""
+    try:
+        return [_finite(answer.hand) for answer in predictor.answer(queries)]
+    except Exception as error:
+        return [error] if len(queries) == 1 else [_replies(predictor, [query])[0] for query in queries]
+
+
+def _finite(hand: Hand) -> Reply:
+    if all(np.isfinite(values).all() for values in (hand.joints_px, hand.joints_mm, hand.wrist_mm)):
+        return hand
+    return InputError("this box and these intrinsics give no finite pose: give both in pixels")
