@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 WEED := $(or $(shell command -v weed),.tools/bin/weed)
 
-.PHONY: install demo test lint wheel constraints
+.PHONY: install demo test faults lint wheel constraints
 
 install: $(INSTALLED)
 
@@ -22,7 +22,11 @@ demo: $(INSTALLED)
 	$(BIN)/handspan train demo
 
 test: $(INSTALLED) $(WEED)
-	PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest $(ARGS)
+	PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+# Also needs PostgreSQL's initdb, on PATH or where Debian puts it.
+faults: $(INSTALLED) $(WEED)
+	PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -m lab $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -16,6 +16,7 @@ for name in [
 ]:
     del os.environ[name]
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # spinning threads crawl when tests share the cores
 
 
 def pytest_collection_modifyitems(config, items):
@@ -52,7 +53,8 @@ def hands():
 
 @pytest.fixture(scope="session")
 def s3_environment(tmp_path_factory):
-    with s3_server(tmp_path_factory.mktemp("s3")) as environment:
+    server, environment = s3_server(tmp_path_factory.mktemp("s3"))
+    with server.up():
         yield environment
 
 

@@ -13,7 +13,9 @@ import numpy as np
 from PIL import Image
 
 from handcore.rendering.scene import Scene
+from handnets.checkpoint import LATEST, Checkpoints
 from handspan.readers import reader_for
+from handspan.registry.client import client_for
 from handspan.settings import Settings
 from handspan.store.datasets import Store
 from handspan.store.ingest import ingest
@@ -135,7 +137,6 @@ def kill_tree(process):
 def registered(model, lineage=None, name="hand"):
     """Registers `model` as the next version of `name`, as training would."""
     from handnets.folder import save_model
-    from handspan.registry.client import client_for
     from handspan.registry.models import register
     from handspan.registry.runs import RunLog
 
@@ -150,3 +151,12 @@ def encoded(image, kind, **options):
     out = io.BytesIO()
     (image if isinstance(image, Image.Image) else Image.fromarray(image)).save(out, kind, **options)
     return out.getvalue()
+
+
+def mlflow():
+    return client_for(Settings.from_environment())
+
+
+def step_of(run_name, stage="train"):
+    latest = Checkpoints(store().storage / f"runs/{run_name}/stages/{stage}").progress(LATEST)
+    return latest.step if latest else 0

@@ -8,9 +8,12 @@ import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
-from helpers import kill_tree, wait_until
+import requests
+
+from helpers import kill_tree, run, wait_until
 
 
 def free_ports(count):
@@ -28,9 +31,32 @@ def running(arguments, log, **options):
             kill_tree(process)
 
 
-@contextmanager
+class Server:
+    """A program that can be killed and started again on the same ports and files. `ready()` says when it is up."""
+
+    def __init__(self, arguments, folder, environment, ready, **options):
+        self.log, self._ready = folder / "log", ready
+        self._start = partial(running, arguments, self.log, env=os.environ | environment, **{"cwd": folder} | options)
+        self._stack = ExitStack()
+
+    def start(self):
+        self.process = self._stack.enter_context(self._start())
+        wait_until(self._ready, self.process, 240)
+
+    def kill(self):
+        self._stack.close()
+
+    @contextmanager
+    def up(self):
+        try:
+            self.start()
+            yield self
+        finally:
+            self.kill()
+
+
 def s3_server(folder):
-    """SeaweedFS with the bucket `hands`. Gives the variables that reach it."""
+    """SeaweedFS with the bucket `hands`, and the variables that reach it."""
     import boto3
     from botocore.config import Config
     from botocore.exceptions import BotoCoreError, ClientError
@@ -65,27 +91,70 @@ def s3_server(folder):
         except (BotoCoreError, ClientError):
             return False
 
-    with running(arguments, folder / "log", env=os.environ | environment, cwd=folder) as process:
-        wait_until(ready, process, 60)
-        yield environment
+    return Server(arguments, folder, environment, ready), environment
+
+
+def postgres_server(folder):
+    """PostgreSQL, and its URI. `folder` must be reachable by the user `nobody` if this is root."""
+    found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+    assert found, "PostgreSQL's initdb is not on PATH"
+    tools, [port], options = Path(found).resolve().parent, free_ports(1), {}
+    if os.geteuid() == 0:  # which PostgreSQL refuses
+        options["user"] = "nobody"
+        shutil.chown(folder, "nobody")
+    run([tools / "initdb", "--username=mlflow", "--auth=trust", "--no-sync", "data"], cwd=folder, **options)
+    arguments = [tools / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", ""]
+    server = Server(arguments, folder, {}, lambda: "ready to accept" in server.log.read_text(), **options)
+    return server, f"postgresql+psycopg2://mlflow@127.0.0.1:{port}/postgres"
+
+
+def mlflow_server(folder, database):
+    [port] = free_ports(1)
+    arguments = [sys.executable, "-m", "mlflow", "server", "--host=127.0.0.1", f"--port={port}", "--workers=1"]
+    arguments += ["--no-serve-artifacts", "--default-artifact-root=s3://hands/artifacts"]
+
+    def ready():
+        try:
+            return requests.get(f"http://127.0.0.1:{port}/health", timeout=5).ok
+        except requests.RequestException:
+            return False
+
+    environment = {"MLFLOW_BACKEND_STORE_URI": database, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    return Server(arguments, folder, environment, ready), port
+
+
+# The variable that keeps Ray on loopback also makes `ray start` refuse to join a head, even one on this machine.
+_JOIN = """
+import types
+from ray.scripts import scripts
+scripts.ray_constants = types.SimpleNamespace(**vars(scripts.ray_constants) | {"ENABLE_RAY_CLUSTER": True})
+scripts.main()
+"""
+
+
+def ray_node(home, cwd, cpus, client, role, environment):
+    (home / "ray_bootstrap_config.yaml").write_text("{}")  # or the dashboard probes cloud metadata
+    arguments = ["ray"] if "--head" in role else [sys.executable, "-c", _JOIN]
+    arguments += ["start", "--block", "--node-ip-address=127.0.0.1", "--disable-usage-stats", *role]
+    arguments += [f"--dashboard-agent-listen-port={free_ports(1)[0]}", "--min-worker-port=0", "--max-worker-port=0"]
+    arguments += [f"--num-cpus={cpus}", "--num-gpus=0", "--object-store-memory=1000000000"]
+    variables = client | environment | {"HOME": str(home), "PYTHONUNBUFFERED": "1"}
+    server = Server(arguments, home, variables, lambda: "Ray runtime started" in server.log.read_text(), cwd=cwd)
+    return server
 
 
 @contextmanager
 def ray_head(cwd, cpus):
     """A Ray head with today's environment. Gives the variables that a client needs."""
-    with tempfile.TemporaryDirectory(prefix="ray") as home:
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")  # or the dashboard probes cloud metadata
-        gcs, dashboard, agent = free_ports(3)
+    with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as home:
+        gcs, dashboard, proxy = free_ports(3)
         client = {
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{dashboard}",
         }
-        arguments = ["ray", "start", "--head", "--block", "--node-ip-address=127.0.0.1", f"--port={gcs}"]
-        arguments += [f"--dashboard-port={dashboard}", f"--dashboard-agent-listen-port={agent}", f"--num-cpus={cpus}"]
-        arguments += ["--num-gpus=0", "--object-store-memory=1000000000", f"--temp-dir={home}", "--disable-usage-stats"]
-        log = Path(home, "log")
-        homes = {"HOME": home, "HF_HOME": os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface"))}
-        with running(arguments, log, env=os.environ | client | homes | {"PYTHONUNBUFFERED": "1"}, cwd=cwd) as process:
-            wait_until(lambda: "Ray runtime started" in log.read_text(), process, 120)
+        role = ["--head", f"--port={gcs}", f"--dashboard-port={dashboard}", f"--temp-dir={home}"]
+        role.append(f"--ray-client-server-port={proxy}")
+        cache = {"HF_HOME": os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface"))}
+        with ray_node(Path(home), cwd, cpus, client, role, cache).up():
             yield client | {"RAY_ADDRESS": f"127.0.0.1:{gcs}"}

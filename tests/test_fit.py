@@ -1,3 +1,4 @@
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,8 @@ from handnets.schedule import Schedule
 from handspan.location import Location
 from handspan.training.plan import Plan
 from handspan.training.stream import Stream
-from helpers import tiny_model
+from helpers import store, tiny_model, wait_until
+from services import running
 
 SCHEDULE = Schedule(6, learning_rate=2e-3, log_every=1, validate_every=2, checkpoint_every=2, precision="fp32")
 
@@ -135,3 +137,22 @@ def test_a_pass_shows_each_row_once_in_an_order_that_follows_the_seed():
     assert len(set(plan.window(0)[0, :, 1])) > 20
     assert np.array_equal(plan.window(3), replace(plan).window(3))
     assert not np.array_equal(plan.window(3), replace(plan, seed=2).window(3))
+
+
+WRITER = """
+import itertools, sys
+from handspan.location import Location
+for turn in itertools.count():
+    Location(sys.argv[1]).write("latest", bytes([turn % 256]) * 24_000_000)
+"""
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_kill_during_a_checkpoints_write_leaves_a_whole_one(tmp_path, request, remote):
+    if remote:
+        request.getfixturevalue("s3")
+    folder = store().storage / "run"
+    with running([sys.executable, "-c", WRITER, folder], tmp_path / "log") as writer:
+        wait_until(lambda: folder.read("latest", 1) not in (None, b"\0"), writer)
+    data = folder.read("latest")
+    assert data == data[:1] * 24_000_000

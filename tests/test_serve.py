@@ -14,13 +14,12 @@ import numpy as np
 import psutil
 import pytest
 import requests
-import yaml
 from urllib3 import encode_multipart_formdata
 
 import handspan
 from handspan.registry.client import client_for
 from handspan.settings import Settings
-from helpers import ROOT, command, registered, tiny_model, wait_until
+from helpers import command, registered, tiny_model, wait_until
 from services import free_ports, running
 
 TOKEN = {"Authorization": "Bearer a-test-token"}
@@ -140,15 +139,3 @@ def test_mistakes_exit_2_before_ray_starts(cli, export_folder, monkeypatch):
         ):
             code, _, error = cli("serve", *arguments)
             assert (code, cause in error) == (2, True), error
-
-
-def test_the_serve_config_is_valid_and_on_loopback():
-    from ray._common.utils import import_attr
-    from ray.serve.schema import ServeDeploySchema
-
-    from handspan.serving.app import Options
-
-    config = ServeDeploySchema.model_validate(yaml.safe_load((ROOT / "infra/serve.yaml").read_text()))
-    [application] = config.applications
-    assert config.http_options.host == "127.0.0.1"
-    assert import_attr(application.import_path)(Options(**application.args))

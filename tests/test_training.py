@@ -14,11 +14,10 @@ import pytest
 import handspan
 import trees
 from handcore.rendering.scene import Scene
-from handnets.checkpoint import BEST, LATEST, Checkpoints
+from handnets.checkpoint import BEST
 from handspan.config.documents import parse_overrides
 from handspan.config.loading import load_recipe
 from handspan.readers import synthetic
-from handspan.registry.client import client_for
 from handspan.settings import Settings
 from handspan.training.inputs import recipe_inputs
 from handspan.training.record import RunRecord
@@ -31,9 +30,11 @@ from helpers import (
     ingest_here,
     ingested,
     kill_tree,
+    mlflow,
     right_hand,
     run,
     run_json,
+    step_of,
     store,
     tiny_model,
     wait_until,
@@ -41,15 +42,6 @@ from helpers import (
 from services import ray_head, running
 
 pytestmark = pytest.mark.cluster
-
-
-def mlflow():
-    return client_for(Settings.from_environment())
-
-
-def step_of(run_name, stage="train"):
-    latest = Checkpoints(store().storage / f"runs/{run_name}/stages/{stage}").progress(LATEST)
-    return latest.step if latest else 0
 
 
 def checkout_copy(folder):

@@ -61,7 +61,12 @@ class Row:
         return self.sample.camera or Camera.assumed(*self.size)
 
     def image(self) -> np.ndarray:
-        return decode(self.region)
+        try:
+            return decode(self.region)
+        except InputError as error:
+            raise InputError(
+                f"the stored row {self.id}, from {self.sample.source}, is {error}. Ingest again."
+            ) from None
 
     def pixels(self, crop: Crop) -> np.ndarray:
         return crop.pixels(self.image(), self.to_region)

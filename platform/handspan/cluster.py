@@ -17,6 +17,7 @@ import handcore
 import handnets
 import handspan
 from handcore.errors import InputError
+from handspan.console import say
 from handspan.settings import Settings, redacted
 
 # Workers' errors come back as exceptions, and their logs stay in Ray's session folder.
@@ -63,6 +64,13 @@ def nodes() -> list[dict[str, float]]:
     return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
 
+def this_node() -> dict[str, str]:
+    """A label selector for the caller's node."""
+    import ray
+
+    return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+
+
 def autoscaling_limits() -> dict[str, int] | None:
     """The most that the cluster can grow to, or None if it does not grow."""
     from ray._private.state import state
@@ -71,6 +79,8 @@ def autoscaling_limits() -> dict[str, int] | None:
 
 
 def require_shared_storage(settings: Settings) -> None:
+    if settings.tracking_file and (len(nodes()) > 1 or autoscaling_limits()):
+        say("note: the other nodes cannot see this node's registry. Set MLFLOW_TRACKING_URI to an MLflow server.")
     if not settings.storage.remote and (len(nodes()) > 1 or autoscaling_limits()):
         import ray
 

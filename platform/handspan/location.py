@@ -15,6 +15,10 @@ from pyarrow import fs
 from handcore.errors import InputError
 
 _S3 = "s3://"
+# Each sits out an outage of about three minutes. Arrow's standard strategy shares a quota of retries between threads,
+# and gives up within seconds when they all fail at once.
+_ARROW_ATTEMPTS = 13
+BOTO_ATTEMPTS = 24
 
 
 def checked_name(name: str, what: str) -> str:
@@ -137,11 +141,11 @@ def _s3_client(**config: Any) -> Any:
 @cache
 def _s3_filesystem(bucket: str) -> fs.FileSystem:
     # boto3 resolves the endpoint, from variables or a profile, and S3 itself names the bucket's region.
-    client = _s3_client()
+    client = _s3_client(retries={"mode": "standard", "total_max_attempts": BOTO_ATTEMPTS})
     endpoint = client.meta.endpoint_url
     return fs.S3FileSystem(
         region=client.head_bucket(Bucket=bucket).get("BucketRegion") or client.meta.region_name,
         endpoint_override=None if endpoint.endswith(".amazonaws.com") else endpoint,
         allow_delayed_open=True,
-        retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=10),
+        retry_strategy=fs.AwsDefaultS3RetryStrategy(max_attempts=_ARROW_ATTEMPTS),
     )

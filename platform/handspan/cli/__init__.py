@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import typer
 
 from handcore.errors import InputError, RunError
-from handspan.cli import data, evaluate, ingest, predict, promote, serve, train, tune
+from handspan.cli import data, doctor, evaluate, ingest, predict, promote, serve, train, tune
 from handspan.console import say
 
 app = typer.Typer(
@@ -29,6 +29,7 @@ app.command()(promote.rollback)
 app.command()(predict.predict)
 app.command()(predict.export)
 app.command()(serve.serve)
+app.command()(doctor.doctor)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

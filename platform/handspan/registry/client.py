@@ -1,9 +1,10 @@
 """An MLflow client for the resolved settings. MLflow's global state is left alone."""
 
 import logging
+import os
 import socket
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies
 
 from handcore.errors import InputError
@@ -35,4 +36,15 @@ def client_for(settings: Settings) -> "MlflowClient":
         logging.getLogger(name).setLevel(logging.ERROR)
     if settings.tracking_file:
         settings.tracking_file.parent.mkdir(parents=True, exist_ok=True)
-    return MlflowClient(settings.tracking_uri, settings.tracking_uri)
+    uri = mlflow_uri(settings)
+    return MlflowClient(uri, uri)
+
+
+def mlflow_uri(settings: Settings) -> str:
+    """The URI to give MLflow. It prints a server's in links and errors, so credentials move to its variables."""
+    parts = urlsplit(settings.tracking_uri)
+    if parts.scheme not in ("http", "https") or parts.username is None:
+        return settings.tracking_uri
+    os.environ["MLFLOW_TRACKING_USERNAME"] = unquote(parts.username)
+    os.environ["MLFLOW_TRACKING_PASSWORD"] = unquote(parts.password or "")
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()

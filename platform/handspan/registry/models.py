@@ -15,7 +15,7 @@ import handspan
 from handcore import exported
 from handcore.errors import InputError
 from handcore.predictor import Predictor
-from handspan.registry.client import client_for
+from handspan.registry.client import client_for, mlflow_uri
 from handspan.settings import Settings, redacted
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ def fetched(name: str, settings: Settings | None = None) -> Iterator[tuple[str, 
     with tempfile.TemporaryDirectory() as temporary:
         try:
             path = download_artifacts(
-                f"{source}/artifacts/model", dst_path=temporary, tracking_uri=settings.tracking_uri
+                f"{source}/artifacts/model", dst_path=temporary, tracking_uri=mlflow_uri(settings)
             )
         except Exception as error:
             raise InputError(f"the files of {uri} cannot be fetched from {redacted(source)}: {error}") from error

@@ -47,7 +47,7 @@ def build(options: Options, shelf: Shelf | None = None, node: str | None = None)
     on_node = {"num_cpus": 0, "resources": {f"node:{node or '__internal_head__'}": 0.001}}
     follower: Any = Follower
     endpoint: Any = Endpoint
-    return endpoint.options(  # type: ignore[no-any-return]
+    return endpoint.options(
         ray_actor_options={"num_cpus": options.cpus, "num_gpus": options.gpus},
         max_queued_requests=options.queue,
         autoscaling_config={

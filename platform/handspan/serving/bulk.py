@@ -56,7 +56,7 @@ def predict_all(work: Work, pictures: Sequence[Picture], settings: Settings) -> 
         gpus = int(ray.cluster_resources().get("GPU", 0))
         options: dict[str, Any] = {"num_cpus": 1}
         if not all(picture.remote for picture in pictures):  # only this node is known to have the files
-            options["label_selector"], gpus = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}, 0
+            options["label_selector"], gpus = cluster.this_node(), 0
         if gpus and not isinstance(work.predictor.backend, exported.OnnxBackend):
             options["num_gpus"] = 0.25
         else:

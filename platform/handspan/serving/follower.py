@@ -8,6 +8,7 @@ import time
 import ray
 from ray import serve
 
+from handspan import cluster
 from handspan.registry.models import resolve
 from handspan.serving.binding import bind_to_node
 from handspan.serving.bundles import Bundle, Shelf
@@ -72,8 +73,7 @@ class Follower:
         if bundle := await asyncio.to_thread(self._shelf.get, name):
             return bundle
         try:
-            here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
-            await _stock.options(label_selector=here).remote(self._shelf, name, self._settings)
+            await _stock.options(label_selector=cluster.this_node()).remote(self._shelf, name, self._settings)
         except Exception as error:
             self._failure = (
                 name,

@@ -52,8 +52,8 @@ def serve_model(host: str, port: int, settings: Settings, **given: Any) -> None:
 
             limits = cluster.autoscaling_limits()
             room = _room([limits] if limits else cluster.nodes(), given["cpus"], given["gpus"], given["min_replicas"])
-            options = Options(**given | {"max_replicas": given["max_replicas"] or room})
-            options = options if name.startswith("models:") else options.model_copy(update={"model": name})
+            model = given["model"] if name.startswith("models:") else name  # a folder by its absolute path
+            options = Options.model_validate(given | {"model": model, "max_replicas": given["max_replicas"] or room})
             if serve.status().proxies:
                 raise InputError("Ray Serve already runs on this cluster: use a Serve config, or `serve shutdown`")
             http = {"host": host, "port": port, "request_timeout_s": _REQUEST_TIMEOUT_S}

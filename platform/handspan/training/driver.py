@@ -1,5 +1,6 @@
 """Training a checked recipe stage by stage as one MLflow run, and registering its best checkpoint."""
 
+import os
 import tempfile
 import threading
 from collections.abc import Callable, Mapping
@@ -18,7 +19,7 @@ from handspan.config.recipe import Recipe, model_settings, settings_json
 from handspan.console import progress, say
 from handspan.evaluation.baseline import MeanPoseBackend
 from handspan.evaluation.results import evaluate, labels_of
-from handspan.location import Location
+from handspan.location import BOTO_ATTEMPTS, Location
 from handspan.registry.client import client_for
 from handspan.registry.models import register
 from handspan.registry.runs import RunLog
@@ -41,6 +42,8 @@ class Driver:
     def __init__(
         self, recipe: Recipe, settings: Settings, folder: Location, record: RunRecord, model: PoseModel, log: RunLog
     ) -> None:
+        os.environ.setdefault("AWS_MAX_ATTEMPTS", str(BOTO_ATTEMPTS))  # for MLflow's uploads
+        os.environ.setdefault("AWS_RETRY_MODE", "standard")
         self.record, self.log = record, log
         self._recipe, self._settings, self._folder, self._model = recipe, settings, folder, model
         self._inputs = recipe_inputs(recipe, Store(settings.storage), record.pins)

@@ -5,6 +5,7 @@ import threading
 import uuid
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import ray
@@ -38,7 +39,7 @@ def run_on_ray(
     """Once `stop` is set, the workers return at their next report."""
     if ray.available_resources().get("CPU", 0) < placement.workers * placement.cpus + 1:
         say("waiting for CPUs that other jobs hold, or for the cluster to grow")
-    mailbox = Mailbox.remote()  # type: ignore[attr-defined]
+    mailbox = Mailbox.options(label_selector=cluster.this_node()).remote()  # type: ignore[attr-defined]
     shared = ray.put(job)
 
     def remaining() -> "ray.data.Dataset":
@@ -49,7 +50,8 @@ def run_on_ray(
         latest = mine.checkpoints.progress(LATEST)
         return mine.stream.on_ray(min(latest.step if latest else 0, mine.schedule.steps - 1))
 
-    trainer = ray.train.torch.TorchTrainer(
+    trainer = partial(
+        ray.train.torch.TorchTrainer,
         _worker,
         train_loop_config={"job": [shared], "mailbox": mailbox, "threads": placement.threads},
         datasets={"train": remaining},
@@ -57,13 +59,26 @@ def run_on_ray(
         scaling_config=ray.train.ScalingConfig(
             num_workers=placement.workers, use_gpu=placement.gpu, resources_per_worker={"CPU": placement.cpus}
         ),
-        run_config=ray.train.RunConfig(
-            name=uuid.uuid4().hex,  # resuming is the checkpoints' business, not Ray's
-            storage_path=scratch.path,
-            storage_filesystem=scratch.filesystem,
-            failure_config=ray.train.FailureConfig(max_failures=max_failures),
-        ),
     )
+
+    def train() -> None:
+        """Spot machines may be lost any number of times, so only failures with no checkpoint between them count."""
+        while True:
+            before = job.checkpoints.progress(LATEST)
+            config = ray.train.RunConfig(
+                name=uuid.uuid4().hex,  # resuming is the checkpoints' business, not Ray's
+                storage_path=scratch.path,
+                storage_filesystem=scratch.filesystem,
+                failure_config=ray.train.FailureConfig(max_failures=max_failures),
+            )
+            try:
+                trainer(run_config=config).fit()
+                return
+            except ray.train.TrainingFailedError as error:
+                if not max_failures or job.checkpoints.progress(LATEST) == before:
+                    messages.take(RunError(f"the workers failed {max_failures + 1} times. Last: {error}"))
+                    return
+
     messages, finished = _Messages(report), threading.Event()
 
     def relay() -> None:
@@ -71,14 +86,16 @@ def run_on_ray(
         while not last_look:
             last_look = finished.wait(_POLL_S)
             for message in ray.get(mailbox.collect.remote(stop.is_set())):
-                messages.take(pickle.loads(message))
+                try:
+                    messages.take(pickle.loads(message))
+                except Exception as error:  # or the run would go on with nobody listening
+                    messages.take(error)
+                    stop.set()
 
     listener = threading.Thread(target=relay, daemon=True)
     listener.start()
     try:
-        trainer.fit()
-    except ray.train.TrainingFailedError as error:
-        messages.take(RunError(f"the workers failed {max_failures + 1} times. Last: {error}"))
+        train()
     finally:
         finished.set()
         listener.join()

@@ -1,6 +1,7 @@
 """Whether a run fits its cluster, and how to share the CPUs. Ray itself would wait forever, silently."""
 
 import math
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -44,8 +45,14 @@ def place(
         )
 
     def fits(each: float) -> bool:
-        slots = sum(min(node.get("CPU", 0) // each, node.get("GPU", 0) if gpu else math.inf) for node in nodes)
-        return (bool(limits) or slots >= workers) and workers * each + _DATA_CPUS <= cpus
+        if limits:
+            return workers * each + _DATA_CPUS <= cpus
+        offered = [node.get("CPU", 0) for node in nodes]
+        slots = [min(node.get("CPU", 0) // each, node.get("GPU", 0) if gpu else math.inf) for node in nodes]
+        # Ray chooses the nodes, and may put on each just enough workers to leave it no whole CPU for data.
+        crowding = [max((count - _DATA_CPUS) // each + 1, 0) for count in offered]
+        may_starve = sum(crowding) <= workers and all(map(operator.le, crowding, slots))
+        return sum(slots) >= workers and not may_starve
 
     # On CPUs the network reserves three quarters of its share, and decoding gets the rest. A small share has
     # no whole CPU that decoding would keep busy, so there the network's threads use all of it.
@@ -56,8 +63,8 @@ def place(
     needed = workers * (train.cpus_per_worker or 1)
     raise InputError(
         f"too few CPUs: {_asked(train, at_once)} needs {needed:g}, each worker's on one node, and Ray Data needs "
-        f"{_DATA_CPUS} more, but the cluster has {cpus:g}. Lower it, or start Ray with "
-        f"--num-cpus {math.ceil(needed) + _DATA_CPUS} or more."
+        f"{_DATA_CPUS} more, whole, but the cluster has {cpus:g}. Lower it, or "
+        + (f"start Ray with --num-cpus {math.ceil(needed) + _DATA_CPUS} or more." if len(nodes) == 1 else "add CPUs.")
     )
 
 
