@@ -81,10 +81,11 @@ def server(*arguments: str) -> Iterator[tuple[subprocess.Popen[bytes], str]]:
     }
     command = [sys.executable, "-m", *arguments, "--host", "127.0.0.1", "--port", str(port)]
     process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
+    handle = psutil.Process(process.pid)
     try:
         yield process, f"http://127.0.0.1:{port}"
     finally:
-        for one in [*psutil.Process(process.pid).children(recursive=True), process]:
+        for one in [*handle.children(recursive=True), handle] if handle.is_running() else []:
             with suppress(psutil.NoSuchProcess):
                 one.kill()
 
@@ -149,7 +150,8 @@ def main() -> None:
     rows = {name: summary(measured) for name, measured in rounds.items()}
     verdict = {
         "throughput_ratio": rows["handspan, 16"]["requests_per_second"] / rows["mlflow, 16"]["requests_per_second"],
-        "overhead_ms": rows["handspan, 1"]["p50_ms"] - min(rows[name]["p50_ms"] for name in local),
+        "overhead_ms": rows["handspan, 1"]["p50_ms"] - rows["in process, torch"]["p50_ms"],
+        "overhead_on_onnx_ms": rows["handspan, 1"]["p50_ms"] - rows["in process, ONNX"]["p50_ms"],
     }
     if given.json:
         print(json.dumps({"measurements": rows, **verdict}))

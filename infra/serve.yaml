@@ -14,6 +14,6 @@ applications:
       model: models:/scat-small@champion
       min_replicas: 1
       max_replicas: 4
-      cpus: 1
+      cpus: 2
       gpus: 0 # the share of a GPU for each replica
       queue: 32

@@ -13,7 +13,7 @@ def serve(
     host: Annotated[str, typer.Option(help="Any address but loopback needs HANDSPAN_TOKEN.")] = "127.0.0.1",
     min_replicas: Annotated[int, typer.Option(min=1)] = 1,
     max_replicas: Annotated[int | None, typer.Option(min=1, help="By default, half the CPUs or all the GPUs.")] = None,
-    cpus: Annotated[int, typer.Option(min=1, help="For each replica.")] = 1,
+    cpus: Annotated[int | None, typer.Option(min=1, help="For each replica; by default 2, if they fit.")] = None,
     gpus: Annotated[float, typer.Option(min=0, max=1, help="The share of a GPU for each replica.")] = 0,
     queue: Annotated[int, typer.Option(min=1, help="Requests that may wait for a replica; more get 503.")] = 32,
 ) -> None:

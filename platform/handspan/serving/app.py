@@ -36,7 +36,7 @@ class Options(BaseModel):
     model: str
     min_replicas: int = Field(default=1, ge=1)
     max_replicas: int = Field(default=1, ge=1)
-    cpus: int = Field(default=1, ge=1)  # for each replica
+    cpus: int = Field(default=2, ge=1)  # for each replica
     gpus: float = Field(default=0, ge=0, le=1)
     queue: int = Field(default=32, ge=1)  # requests that may wait for a replica
 

@@ -19,8 +19,10 @@ from handspan.settings import Settings
 
 _APPLICATION = "handspan"
 _REQUEST_TIMEOUT_S = 120
-# Handlers only await, so Serve's extra threads would add nothing but hand-overs.
+_REPLICA_CPUS = 2  # one would make a lone request wait half as long again
+# Handlers only await, so Serve's extra threads would add nothing but hand-overs. A private Ray inherits these.
 _SERVE_TUNING = {
+    "RAY_SERVE_PROXY_USE_GRPC": "1",
     "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
     "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
     "RAY_SERVE_FREEZE_GC_ON_STARTUP": "1",
@@ -28,7 +30,7 @@ _SERVE_TUNING = {
 
 
 def serve_model(host: str, port: int, settings: Settings, **given: Any) -> None:
-    """`given` are the `Options`. With `max_replicas` None, replicas may take half of the cluster's CPUs."""
+    """`given` are the `Options`. `cpus` and `max_replicas` may be None, to follow the cluster's size."""
     if not is_loopback(host) and token_digest() is None:
         raise InputError(
             f"--host {host} is reachable from other machines, so it needs a bearer token: set {TOKEN_VARIABLE} to a "
@@ -37,7 +39,7 @@ def serve_model(host: str, port: int, settings: Settings, **given: Any) -> None:
     if given["max_replicas"] is not None and given["max_replicas"] < given["min_replicas"]:
         raise InputError("--max-replicas must be at least --min-replicas")
     if not settings.ray_address:  # a private Ray counts its GPUs only once it runs
-        _room([{"CPU": cluster.local_cores()}], given["cpus"], 0, given["min_replicas"])
+        _room([{"CPU": cluster.local_cores()}], given["cpus"] or 1, 0, given["min_replicas"])
     _require_free(host, port)
     os.environ |= {name: value for name, value in _SERVE_TUNING.items() if name not in os.environ}
 
@@ -51,7 +53,10 @@ def serve_model(host: str, port: int, settings: Settings, **given: Any) -> None:
             from handspan.serving.app import Options, build
 
             limits = cluster.autoscaling_limits()
-            room = _room([limits] if limits else cluster.nodes(), given["cpus"], given["gpus"], given["min_replicas"])
+            nodes: Sequence[Mapping[str, float]] = [limits] if limits else cluster.nodes()
+            roomy = sum(node.get("CPU", 0) // _REPLICA_CPUS for node in nodes) >= given["min_replicas"]
+            given["cpus"] = given["cpus"] or (_REPLICA_CPUS if roomy else 1)
+            room = _room(nodes, given["cpus"], given["gpus"], given["min_replicas"])
             model = given["model"] if name.startswith("models:") else name  # a folder by its absolute path
             options = Options.model_validate(given | {"model": model, "max_replicas": given["max_replicas"] or room})
             if serve.status().proxies:
