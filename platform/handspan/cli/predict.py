@@ -30,6 +30,7 @@ def predict(
     """Find the joints of the hand in each picture."""
     import handspan
     from handcore.hints import Hints
+    from handspan.evaluation.probe import probe_mm
     from handspan.serving.bulk import Work, predict_all
     from handspan.serving.inputs import find_pictures, overlay_names
     from handspan.serving.writers import Csv, JsonLines
@@ -43,6 +44,7 @@ def predict(
         stdout = stack.enter_context(os.fdopen(os.dup(sys.stdout.fileno()), "w", errors="backslashreplace"))
         stack.enter_context(quiet_stdout())
         predictor = handspan.load(model)
+        probe_mm(predictor)
         writers: list[Csv | JsonLines] = [JsonLines(stdout, predictor.name)] if as_json else []
         if out:
             file = stack.enter_context(out.open("w", encoding="utf-8", errors="backslashreplace", newline=""))

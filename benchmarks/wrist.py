@@ -1,0 +1,50 @@
+"""The error of `wrist_mm`, by what the caller knows. Boxes and sides come from the labels.
+
+python benchmarks/wrist.py models:/scat-small/1 mhp-val:val
+"""
+
+import argparse
+from collections import defaultdict
+
+import numpy as np
+
+import handspan
+from handcore.camera import Camera
+from handcore.crop import Crop
+from handcore.predictor import Query
+from handcore.skeleton import WRIST, hand_length_of
+from handspan.evaluation.answers import answer_all
+from handspan.settings import Settings
+from handspan.store.datasets import Store
+from handspan.store.reading import read_rows
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("model")
+    parser.add_argument("data", help="NAME[:SPLIT], with all 21 joints in 3D")
+    given = parser.parse_args()
+    predictor = handspan.load(given.model)
+    rows = read_rows(Store(Settings.from_environment().storage).open(given.data, ("val", "test")).row_groups)
+    truth = np.array([row.sample.joints_mm[WRIST] for row in rows])
+    lengths = defaultdict(list)  # a person's hand is measured once
+    for row in rows:
+        lengths[row.sample.subject].append(hand_length_of(row.sample.joints_mm))
+
+    print(f"{len(rows)} hands, {np.linalg.norm(truth, axis=1).mean():.0f} mm from the camera on average")
+    for known in ((), ("intrinsics",), ("intrinsics", "hand_length")):
+        queries = []
+        for row in rows:
+            camera = row.camera if "intrinsics" in known else Camera.assumed(*row.size)
+            crop = Crop.around(row.box_px, camera, predictor.crop)
+            length = float(np.median(lengths[row.sample.subject])) if "hand_length" in known else None
+            queries.append(Query.of(crop, row.pixels(crop), row.sample.side, {}, length))
+        error = np.array([answer.hand.wrist_mm for answer in answer_all(predictor, queries)]) - truth
+        whole, across = (np.linalg.norm(error[:, :axes], axis=1).mean() for axes in (3, 2))
+        print(
+            f"{', '.join(known) or 'nothing':24} {whole:.0f} mm: x and y {across:.0f}, z {abs(error[:, 2]).mean():.0f}"
+        )
+
+
+if __name__ == "__main__":
+    main()
