@@ -78,19 +78,26 @@ def test_the_consistency_loss_forgives_true_motion_and_a_steady_error_but_not_ji
     assert 0.1 < loss(frozen) == pytest.approx(loss(frozen, 0.5)) == pytest.approx(4 * loss(frozen, 0.125))
 
 
-def test_a_clip_is_consecutive_frames_under_one_augmentation(hands):
+def test_a_clip_is_consecutive_frames_under_one_augmentation():
     run = rows_of(ingest_here(synthetic.read(5, clip_share=1), synthetic.ORIGIN))
 
     def frames(index, count):
         return [row.sample.frame for row in clip_at(run, index, count)]
 
     assert (frames(1, 3), frames(4, 3), frames(2, 7)) == ([1, 2, 3], [2, 3, 4], [0, 1, 2, 3, 4, 4, 4])
-    stills = rows_of(hands)[:4]
-    clips = [clip_at(stills, at, 2) for at in range(4)]
     for shake in (0, 0.15):
         how = Augmentation(frames=2, shake=shake, motion_blur=1)
-        crops = make_batch(clips, tiny_model().crop, how, np.random.default_rng(0))["crops"]
+        crops = make_batch([[row, row] for row in run], tiny_model().crop, how, np.random.default_rng(0))["crops"]
         assert np.array_equal(crops[:, 0], crops[:, 1]) == (shake == 0)
+
+
+def test_stills_bring_other_stills_and_are_not_compared(hands):
+    stills = rows_of(hands)[:8]
+    clips = [clip_at(stills, at, 2) for at in range(4)]
+    assert len({row.id for clip in clips for row in clip}) == 8
+    batch = tensors(make_batch(clips, tiny_model().crop, Augmentation(frames=2), np.random.default_rng(0)))
+    output = Output(0 * batch["joints_mm"], batch["joints_px"], torch.zeros(4, 2), {"coarse": batch["joints_mm"]})
+    assert scat_losses(output, batch, ScatLoss(consistency=1e5), 96, 1).terms["consistency"] == 0
 
 
 def test_pose_length_is_the_gradients_length_and_its_average_moves_slowly():

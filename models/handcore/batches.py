@@ -16,6 +16,7 @@ from handcore.skeleton import WRIST, known
 #   joints_mm [B,T,21,3], wrist-relative, with known_mm [B,T,21]
 #   joints_px [B,T,21,2] with known_px [B,T,21]
 #   looks_right [B,T] with known_side [B,T]
+#   follows [B,T]: the same hand as in the picture before
 Batch = dict[str, np.ndarray]
 MAX_FRAMES = 16  # a clip comes from one stored row group
 
@@ -43,12 +44,13 @@ class Augmentation:
 
 
 def clip_at(run: Sequence[Row], index: int, frames: int) -> list[Row]:
-    """`frames` consecutive rows, from `run[index]` on where they fit. A still, or a short run's last row, repeats.
+    """`frames` consecutive rows, from `run[index]` on where they fit. A short run's last row repeats.
 
-    `run` is a stored row group: consecutive frames of one track, or rows that have none.
+    `run` is a stored row group: consecutive frames of one track, or rows that have none. A still brings other stills,
+    since repeating it would cost the batch its variety.
     """
     if run[index].sample.track is None:
-        return [run[index]] * frames
+        return [run[(index + at * len(run) // frames) % len(run)] for at in range(frames)]
     start = max(min(index, len(run) - frames), 0)
     return [run[min(at, len(run) - 1)] for at in range(start, start + frames)]
 
@@ -56,7 +58,12 @@ def clip_at(run: Sequence[Row], index: int, frames: int) -> list[Row]:
 def make_batch(
     clips: Sequence[Sequence[Row]], settings: CropSettings, augmentation: Augmentation, rng: np.random.Generator
 ) -> Batch:
-    pictures = [picture for clip in clips for picture in _augmented(clip, settings, augmentation, rng)]
+    shots = [shot for clip in clips for shot in ([clip] if clip[0].sample.track else [[row] for row in clip])]
+    pictures = [
+        picture | {"follows": np.array(at > 0)}
+        for shot in shots
+        for at, picture in enumerate(_augmented(shot, settings, augmentation, rng))
+    ]
     return {
         key: np.stack([picture[key] for picture in pictures]).reshape(len(clips), -1, *first.shape)
         for key, first in pictures[0].items()
@@ -67,14 +74,13 @@ def _augmented(
     clip: Sequence[Row], settings: CropSettings, how: Augmentation, rng: np.random.Generator
 ) -> Iterator[Batch]:
     """Each view of the clip in turn. A view's frames share one augmentation, but for the shake."""
-    side, distinct = clip[0].sample.side, {id(row): row for row in clip}
-    decoded = {key: row.image() for key, row in distinct.items()}
+    side, images = clip[0].sample.side, [row.image() for row in clip]
     wrong_side = side != "unknown" and rng.random() < how.wrong_side
     mirrored = (side == "left") != wrong_side if side != "unknown" else rng.random() < 0.5
     for _ in range(how.views):
         framing, colours = rng.uniform(-1, 1, 4), _colour_matrix(how.colour, rng)
         blur = _smear_kernel(settings.size, rng) if rng.random() < how.motion_blur else None
-        for row in clip:
+        for row, image in zip(clip, images, strict=True):
             shaken = framing + how.shake * rng.uniform(-1, 1, 4) if len(clip) > 1 else framing
             roll, scale, right, down = shaken
             crop = Crop.around(
@@ -86,7 +92,7 @@ def _augmented(
                 scale=1 + np.clip(scale, -1, 1) * how.scale,
                 shift=(right * how.shift, down * how.shift),
             )
-            pixels = cv2.transform(crop.pixels(decoded[id(row)], row.to_region), colours)
+            pixels = cv2.transform(crop.pixels(image, row.to_region), colours)
             pixels = pixels if blur is None else cv2.filter2D(pixels, -1, blur)
             yield {"crops": pixels, **_labels(row.sample, crop, wrong_side)}
 

@@ -87,5 +87,5 @@ def _distance(error_mm: Tensor) -> Tensor:
 def _jitter_mm(output: Output, batch: TensorBatch) -> Tensor:
     """How joints move from one picture of a row to the next, less any labelled motion, in the source camera's axes."""
     seen, labelled = batch["known_px"], batch["known_mm"]
-    comparable = seen[:, 1:] & seen[:, :-1] & (labelled[:, 1:] == labelled[:, :-1])
+    comparable = batch["follows"][:, 1:, None] & seen[:, 1:] & seen[:, :-1] & (labelled[:, 1:] == labelled[:, :-1])
     return ((output.joints_mm - batch["joints_mm"]) @ batch["axes"]).diff(dim=1) * comparable[..., None]
