@@ -3,7 +3,9 @@
 import asyncio
 import io
 import struct
+import threading
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import cv2
@@ -159,6 +161,24 @@ def test_a_reply_names_the_model_that_it_began_with(predictor):
             return PNG
 
     assert asyncio.run(service.predict(Upload(), Hints.of()))[0] == "old"
+
+
+def test_requests_past_the_capacity_are_refused_until_there_is_room(predictor):
+    entered, release = threading.Event(), threading.Event()
+
+    def slow(crops):
+        entered.set()
+        release.wait(60)
+        return predictor.backend(crops)
+
+    api = build_api(Service(replace(predictor, backend=slow), ""), None, capacity=1)
+    with TestClient(api, base_url="http://localhost") as client, ThreadPoolExecutor(1) as pool:
+        first = pool.submit(post, client)
+        assert entered.wait(60)
+        refused, health = post(client), client.get("/healthz")
+        release.set()
+        assert (refused.status_code, refused.headers["retry-after"], health.status_code) == (503, "1", 200)
+        assert (first.result().status_code, post(client).status_code) == (200, 200)
 
 
 def test_only_loopback_is_answered_without_a_token(predictor):

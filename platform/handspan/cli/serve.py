@@ -15,7 +15,7 @@ def serve(
     max_replicas: Annotated[int | None, typer.Option(min=1, help="By default, half the CPUs or all the GPUs.")] = None,
     cpus: Annotated[int | None, typer.Option(min=1, help="For each replica; by default 2, if they fit.")] = None,
     gpus: Annotated[float, typer.Option(min=0, max=1, help="The share of a GPU for each replica.")] = 0,
-    queue: Annotated[int, typer.Option(min=1, help="Requests that may wait for a replica; more get 503.")] = 32,
+    queue: Annotated[int, typer.Option(min=1, help="Requests that may wait in each replica; more get 503.")] = 32,
 ) -> None:
     """Answer HTTP requests until stopped. Given an alias, follow it from version to version."""
     from handspan.serving.run import serve_model

@@ -44,8 +44,8 @@ class Refusal(BaseModel):
     detail: str
 
 
-def build_api(service: Service, digest: str | None) -> FastAPI:
-    """`digest` is that of the bearer token, if there is one."""
+def build_api(service: Service, digest: str | None, capacity: int = 40) -> FastAPI:
+    """`digest` is that of the bearer token, if there is one. `capacity` is the most predictions in progress."""
     api = FastAPI(title="Handspan", version=handspan.__version__, redoc_url=None)
     secured = [Depends(HTTPBearer(auto_error=False))] if digest else []  # for the OpenAPI docs; Guard does the checking
     page = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
@@ -105,17 +105,23 @@ def build_api(service: Service, digest: str | None) -> FastAPI:
         return JSONResponse({"detail": f"the field '{field}' must be {form}"}, 422)
 
     api.add_middleware(Guard, digest)
-    api.add_middleware(_Counted, service.metrics)
+    api.add_middleware(_Admission, service.metrics, capacity)
     return api
 
 
-class _Counted:
-    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
-        self._app, self._metrics = app, metrics
+class _Admission:
+    """Counts predictions and bounds those in progress. Ray Serve's own bound gives way under a flood."""
+
+    def __init__(self, app: ASGIApp, metrics: Metrics, capacity: int) -> None:
+        self._app, self._metrics, self._free = app, metrics, capacity
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("path") != _PREDICT:
             return await self._app(scope, receive, send)
+        if not self._free:
+            self._metrics.requests.labels("503").inc()
+            return await JSONResponse({"detail": "the queue is full"}, 503, {"Retry-After": "1"})(scope, receive, send)
+        self._free -= 1
         start, status = time.perf_counter(), 500
 
         async def noted(message: Message) -> None:
@@ -126,5 +132,6 @@ class _Counted:
         try:
             await self._app(scope, receive, noted)
         finally:
+            self._free += 1
             self._metrics.requests.labels(str(status)).inc()
             self._metrics.seconds.observe(time.perf_counter() - start)

@@ -38,7 +38,11 @@ class Options(BaseModel):
     max_replicas: int = Field(default=1, ge=1)
     cpus: int = Field(default=2, ge=1)  # for each replica
     gpus: float = Field(default=0, ge=0, le=1)
-    queue: int = Field(default=32, ge=1)  # requests that may wait for a replica
+    queue: int = Field(default=32, ge=1)  # requests that may wait in each replica, behind a batch
+
+    @property
+    def capacity(self) -> int:
+        return self.queue + _BATCH
 
 
 def build(options: Options, shelf: Shelf | None = None, node: str | None = None) -> serve.Application:
@@ -49,6 +53,7 @@ def build(options: Options, shelf: Shelf | None = None, node: str | None = None)
     endpoint: Any = Endpoint
     return endpoint.options(
         ray_actor_options={"num_cpus": options.cpus, "num_gpus": options.gpus},
+        max_ongoing_requests=options.capacity + _BATCH,  # the spare places refuse, and answer /healthz
         max_queued_requests=options.queue,
         autoscaling_config={
             "min_replicas": options.min_replicas,
@@ -84,7 +89,6 @@ class _Replica(Service):
 
 
 @serve.deployment(
-    max_ongoing_requests=2 * _BATCH,
     backpressure_config=BackpressureConfig(status_code=503, retry_after_s=1),
     health_check_period_s=2,
     logging_config={"enable_access_log": False},
@@ -102,7 +106,7 @@ class Endpoint:
         self._following = asyncio.create_task(self._follow(bundle.name))
 
     def __serve_build_asgi_app__(self) -> FastAPI:
-        return build_api(self._service, self._digest)
+        return build_api(self._service, self._digest, self._options.capacity)
 
     # With no wait, a lone request runs at once, and those that come while it runs make the next batch.
     @serve.batch(max_batch_size=_BATCH, batch_wait_timeout_s=0)
