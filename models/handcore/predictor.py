@@ -101,8 +101,8 @@ class Predictor:
             likelier = int(np.argmax(output["side_logit"][start : start + len(query.crops)]))
             crop, at = query.crops[likelier], start + likelier
             joints_px = output["joints_px"][at].astype(float)
-            seen_mm, given_mm = float(hand_length_of(joints_mm[at])), query.hand_length_mm
-            scale = given_mm / seen_mm if given_mm else 1.0
+            given_mm = query.hand_length_mm
+            scale = given_mm / float(hand_length_of(joints_mm[at])) if given_mm else 1.0
             hand = Hand(
                 joints_px=crop.to_source_px(joints_px),
                 joints_mm=scale * crop.to_source_mm(joints_mm[at]),

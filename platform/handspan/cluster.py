@@ -79,9 +79,11 @@ def autoscaling_limits() -> dict[str, int] | None:
 
 
 def require_shared_storage(settings: Settings) -> None:
-    if settings.tracking_file and (len(nodes()) > 1 or autoscaling_limits()):
+    if len(nodes()) <= 1 and not autoscaling_limits():
+        return
+    if settings.tracking_file:
         say("note: the other nodes cannot see this node's registry. Set MLFLOW_TRACKING_URI to an MLflow server.")
-    if not settings.storage.remote and (len(nodes()) > 1 or autoscaling_limits()):
+    if not settings.storage.remote:
         import ray
 
         marker = settings.storage / f".probe-{secrets.token_hex(4)}"

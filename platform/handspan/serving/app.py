@@ -48,6 +48,9 @@ class Options(BaseModel):
 def build(options: Options, shelf: Shelf | None = None, node: str | None = None) -> serve.Application:
     """`node` has `shelf`, and any files and database that the model is in. By default it is the head."""
     shelf = shelf or Shelf(Path(tempfile.mkdtemp(prefix="handspan-serve-")), options.gpus > 0)
+    # A folder goes by its absolute path, on the shelf and in replies.
+    model = options.model if options.model.startswith("models:") else str(Path(options.model).expanduser().resolve())
+    options = options.model_copy(update={"model": model})
     on_node = {"num_cpus": 0, "resources": {f"node:{node or '__internal_head__'}": 0.001}}
     follower: Any = Follower
     endpoint: Any = Endpoint

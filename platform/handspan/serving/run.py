@@ -19,7 +19,7 @@ from handspan.settings import Settings
 
 _APPLICATION = "handspan"
 _REQUEST_TIMEOUT_S = 120
-_REPLICA_CPUS = 2  # one would make a lone request wait half as long again
+_REPLICA_CPUS = 2  # a lone request then has two threads
 # Handlers only await, so Serve's extra threads would add nothing but hand-overs. A private Ray inherits these.
 _SERVE_TUNING = {
     "RAY_SERVE_PROXY_USE_GRPC": "1",
@@ -57,8 +57,7 @@ def serve_model(host: str, port: int, settings: Settings, **given: Any) -> None:
             roomy = sum(node.get("CPU", 0) // _REPLICA_CPUS for node in nodes) >= given["min_replicas"]
             given["cpus"] = given["cpus"] or (_REPLICA_CPUS if roomy else 1)
             room = _room(nodes, given["cpus"], given["gpus"], given["min_replicas"])
-            model = given["model"] if name.startswith("models:") else name  # a folder by its absolute path
-            options = Options.model_validate(given | {"model": model, "max_replicas": given["max_replicas"] or room})
+            options = Options.model_validate(given | {"max_replicas": given["max_replicas"] or room})
             if serve.status().proxies:
                 raise InputError("Ray Serve already runs on this cluster: use a Serve config, or `serve shutdown`")
             http = {"host": host, "port": port, "request_timeout_s": _REQUEST_TIMEOUT_S}
