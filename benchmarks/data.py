@@ -8,17 +8,14 @@ import argparse
 import json
 import os
 import tempfile
-import threading
-import time
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
 from multiprocessing import get_context
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from _usage import measured
 from handcore.batches import Augmentation
 from handcore.crop import CropSettings
 from handcore.images import encode_jpeg
@@ -31,32 +28,6 @@ from handspan.store.ingest import ingest, on_ray
 from handspan.training.stream import Stream
 
 _CAMERAS, _FRAMES = 100, 500  # of each generated InterHand capture
-
-
-def memory_gb(pid: int) -> float:
-    total = 0.0
-    with suppress(OSError, StopIteration):  # processes come and go
-        lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
-        total += next(int(line.split()[1]) for line in lines if line.startswith("Pss:")) * 1024 / 1e9
-    for task in Path(f"/proc/{pid}/task").glob("*/children"):
-        with suppress(OSError):
-            total += sum(memory_gb(int(child)) for child in task.read_text().split())
-    return total
-
-
-def measured(work: Callable[[], int]) -> dict[str, float]:
-    samples, done = [], threading.Event()
-
-    def watch() -> None:
-        while not done.wait(1):
-            samples.append(memory_gb(os.getpid()))
-
-    threading.Thread(target=watch, daemon=True).start()
-    start = time.perf_counter()
-    rows = work()
-    seconds = time.perf_counter() - start
-    done.set()
-    return {"rows": rows, "seconds": round(seconds, 1), "peak_gb": round(max([*samples, memory_gb(os.getpid())]), 2)}
 
 
 def ingest_rows(kind: str, source: Path, settings: Settings) -> int:

@@ -79,10 +79,14 @@ class Crop:
         factor = min(math.ceil(matrix[0, 0] / self.focal_px / 1.5), _MAX_OVERSAMPLING)
         side, focal = self.size * factor, self.focal_px * factor
         dense = Camera(focal, focal, (side - 1) / 2, (side - 1) / 2)
-        maps = cv2.initUndistortRectifyMap(
-            matrix, np.array(self.camera.distortion), self.rotation, dense.matrix, (side, side), cv2.CV_32FC1
-        )
-        crop = cv2.remap(image, *maps, cv2.INTER_LINEAR)
+        if any(self.camera.distortion):
+            maps = cv2.initUndistortRectifyMap(
+                matrix, np.array(self.camera.distortion), self.rotation, dense.matrix, (side, side), cv2.CV_32FC1
+            )
+            crop = cv2.remap(image, *maps, cv2.INTER_LINEAR)
+        else:
+            back = matrix @ self.rotation.T @ np.linalg.inv(dense.matrix)
+            crop = cv2.warpPerspective(image, back, (side, side), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
         if factor > 1:
             crop = cv2.resize(crop, (self.size, self.size), interpolation=cv2.INTER_AREA)
         return cv2.flip(crop, 1) if self.mirrored else crop
