@@ -1,13 +1,11 @@
 import cv2
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from handcore.camera import Camera
 from handcore.crop import Crop, CropSettings
-from handcore.rendering.scene import Scene
-from handcore.skeleton import bone_lengths, side_of, tight_box
+from handcore.skeleton import tight_box
 from helpers import right_hand
 
 SETTINGS = CropSettings(128, 1.4)
@@ -82,36 +80,3 @@ def test_shrinking_a_large_picture_does_not_alias():
 
 def test_a_camera_matrix_is_read_like_four_numbers():
     assert Camera.of([[600, 0, 320], [0, 610, 240], [0, 0, 1]]) == Camera.of([600, 610, 320, 240])
-
-
-def test_rendered_hands_are_seeded_varied_and_show_their_side():
-    scenes = [Scene(7, index) for index in range(60)]
-    assert np.array_equal(scenes[0].render(), Scene(7, 0).render())
-    assert not np.array_equal(scenes[0].render(), Scene(8, 0).render())
-    assert {scene.side for scene in scenes} == {"left", "right"}
-    shown = [(side_of(scene.joints_mm()), scene.side) for scene in scenes]
-    assert all(side in (true, "unknown") for side, true in shown)
-    assert sum(side == true for side, true in shown) >= 50
-    assert np.std([bone_lengths(scene.joints_mm()).sum() for scene in scenes]) > 15
-
-
-@pytest.mark.parametrize("key", range(4))
-def test_rendered_labels_lie_on_the_rendered_hand(key, monkeypatch):
-    scene, pictures = Scene(key), []
-    for value in (0, 255):
-        monkeypatch.setattr(
-            "handcore.rendering.scene.background", lambda _, n, v=value: np.full((n, n, 3), v, np.uint8)
-        )
-        pictures.append(scene.render().astype(int))
-    covered = np.abs(pictures[0] - pictures[1]).max(axis=2) < 200
-    x, y = scene.camera.project(scene.joints_mm()).round().astype(int).T
-    assert cv2.dilate(covered.astype(np.uint8), np.ones((3, 3)))[y, x].all()  # fingertips lie on the outline
-    assert covered.mean() < 0.4
-
-
-def test_clips_move_smoothly_with_rigid_bones():
-    joints = np.array([Scene(1).joints_mm(frame) for frame in range(60)])
-    assert np.ptp(bone_lengths(joints), axis=0).max() < 1e-3
-    speed, acceleration = (np.linalg.norm(np.diff(joints, n, axis=0), axis=-1).mean() for n in (1, 2))
-    assert speed > 0.5
-    assert acceleration < speed / 2

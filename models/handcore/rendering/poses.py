@@ -1,41 +1,86 @@
-"""Plausible poses, in the rig's 22 angles."""
+"""Natural poses within anatomical limits, in the rig's 22 angles."""
+
+from functools import cache
 
 import numpy as np
 
-_OPEN, _BESIDE = (15, 55, -10, -10), (20, 25, 0, 0)
-_PINCH, _FOLDED, _GRASP = (55, 42, 15, 20), (60, 35, 40, 45), (70, 50, 10, 15)
-# The thumb's angles, and how curled (0-1) each finger is.
-_GESTURES = (
-    (_OPEN, (0, 0, 0, 0)),
-    (_BESIDE, (0, 0, 0, 0)),
-    (_BESIDE, (0.2, 0.25, 0.3, 0.35)),
-    (_FOLDED, (1, 1, 1, 1)),
-    (_OPEN, (1, 1, 1, 1)),
-    (_FOLDED, (0, 1, 1, 1)),
-    (_FOLDED, (0, 0, 1, 1)),
-    (_FOLDED, (0, 0, 0, 0.9)),
-    (_FOLDED, (0, 0, 0, 0)),
-    (_OPEN, (0, 1, 1, 1)),
-    (_OPEN, (0, 0.9, 0.9, 0)),
-    (_OPEN, (1, 1, 0.9, 0)),
-    (_PINCH, (0.55, 0.1, 0.05, 0)),
-    (_PINCH, (0.55, 0.8, 0.9, 0.9)),
-    (_GRASP, (0.35, 0.35, 0.4, 0.4)),
-    (_GRASP, (0.6, 0.6, 0.65, 0.65)),
-)
-_FULL_CURL = np.array([80, 100, 65])
-_FULL_SPREAD = np.array([16, 0, -13, -28])
+from handcore.rendering.rig import mean_rig
+
+KINDS = {"relaxed": 0.2, "counting": 0.24, "fist": 0.08, "pinch": 0.14, "grasp": 0.22, "free": 0.12}
+_THUMB_LIMITS = np.array([(0, 15, -12, -25), (85, 65, 55, 75)])
+_FINGER_LIMITS = np.array([(-25, -5, -8), (90, 108, 80)])
+_WRIST_LIMITS = np.array([(-60, -28), (65, 20)])
+_FULL_CURL = np.array([76, 100, 62])
+_FULL_SPREAD = np.array([17, 0, -14, -32])
+_CLEARANCE_MM = 14  # between the thumb's bones and a finger's
 
 
-def random_pose(rng: np.random.Generator) -> np.ndarray:
-    """A point on the way from one gesture to another, with every angle loosened."""
-    (thumb_a, curl_a), (thumb_b, curl_b) = (_GESTURES[i] for i in rng.integers(len(_GESTURES), size=2))
-    way = rng.beta(0.4, 1.2)
-    thumb = np.multiply(thumb_a, 1 - way) + np.multiply(thumb_b, way) + rng.normal(0, (7, 5, 8, 10))
-    curl = np.clip(np.multiply(curl_a, 1 - way) + np.multiply(curl_b, way) + rng.normal(0, 0.06, 4), 0, 1)
-    claw = rng.normal(0, 14)  # bends the middle joints instead of the knuckles, or the reverse
-    flexion = curl[:, None] * _FULL_CURL + claw * np.array([-1, 1, 0.6]) + rng.normal(0, 4, (4, 3))
-    flexion = np.clip(flexion, (-20, 0, -5), (90, 105, 75))
-    spread = (_FULL_SPREAD * rng.uniform(0, 1) + rng.normal(0, 2, 4)) * (1 - flexion[:, 0] / 100)
-    wrist = np.clip(rng.normal(0, (20, 8)), (-55, -25), (55, 18))
-    return np.concatenate([thumb, np.c_[spread, flexion].ravel(), wrist])
+def random_pose(rng: np.random.Generator) -> tuple[np.ndarray, str]:
+    """A pose, and its kind."""
+    kind = str(rng.choice(list(KINDS), p=list(KINDS.values())))
+    curl, touched = _curls(kind, rng)
+    claw = rng.normal(0, 20 if kind in ("free", "grasp") else 11)  # bends the middle joints instead of the knuckles
+    flexion = curl[:, None] * _FULL_CURL + (claw + rng.normal(0, 7, (4, 1))) * np.array([-1, 1, 0.6])
+    flexion = np.clip(flexion + rng.normal(0, 4, (4, 3)), *_FINGER_LIMITS)
+    flexion[:, 0] = np.minimum(flexion[:, 0], _least_of_neighbours(flexion[:, 0]) + 70)  # their tendons are joined
+    spread = _FULL_SPREAD * (rng.beta(1.2, 1.5) * 1.15 - 0.15) + rng.normal(0, 3, 4) + rng.normal(-2, 4)
+    spread = np.minimum.accumulate(spread + 4 * np.arange(-1, -5, -1)) - 4 * np.arange(-1, -5, -1)  # no crossing
+    closing = np.clip(flexion[:, 0] / 100, 0, 1)
+    spread = spread * (1 - closing) + closing * (2, 0, -3, -8)
+    wrist = np.clip(rng.normal(0, (24, 10)), *_WRIST_LIMITS)
+    pose = np.concatenate([np.zeros(4), np.c_[spread, flexion].ravel(), wrist])
+    pose[:4] = _thumb(kind, touched, mean_rig().posed_joints(pose), rng)
+    return pose, kind
+
+
+def _least_of_neighbours(values: np.ndarray) -> np.ndarray:
+    return np.minimum(values[[1, 0, 1, 2]], values[[1, 2, 3, 2]])
+
+
+def _curls(kind: str, rng: np.random.Generator) -> tuple[np.ndarray, int | None]:
+    """How curled each finger is, from 0 to 1, and the joint that the thumb goes to."""
+    slope, touched = np.arange(4) - 1.5, None
+    if kind == "relaxed":
+        level = rng.beta(1, 2.5) * 0.8 - 0.04
+        curl = level + slope * level * rng.normal(0.15, 0.2)
+    elif kind == "counting":
+        down = np.roll(np.arange(4) >= rng.integers(1, 4), rng.choice(4, p=(0.55, 0.17, 0.08, 0.2)))
+        down = rng.random(4) < 0.5 if rng.random() < 0.3 else down
+        curl = np.where(down, rng.uniform(0.65, 1.02), rng.uniform(-0.03, 0.15))
+        touched = 7 + 4 * int(down.argmax()) if down.any() and rng.random() < 0.65 else None
+    elif kind == "fist":
+        curl, touched = np.full(4, rng.uniform(0.8, 1.05)), (6, 7, 11, None)[rng.integers(4)]
+    elif kind == "pinch":
+        finger = int(rng.choice(4, p=(0.6, 0.2, 0.1, 0.1)))
+        curl = rng.uniform(0, 1 if finger == 0 else 0.4) + slope * rng.normal(0, 0.06)
+        curl[finger], touched = rng.uniform(0.42, 0.65), 8 + 4 * finger
+    elif kind == "grasp":
+        curl = rng.uniform(0.2, 0.68) + slope * rng.normal(0.03, 0.06)
+    else:
+        curl = np.convolve(rng.uniform(-0.25, 1.2, 6), (0.15, 0.7, 0.15), "valid")
+    return np.clip(curl + rng.normal(0, 0.045, 4), -0.05, 1.05), touched
+
+
+@cache
+def _thumbs() -> tuple[np.ndarray, np.ndarray]:
+    """Angles spread over the thumb's range, and where each puts its last two joints."""
+    angles = np.random.default_rng(0).uniform(*_THUMB_LIMITS, (600, 4))
+    return angles, mean_rig().posed_joints(np.pad(angles, ((0, 0), (0, 18))))[:, 3:5].astype(np.float32)
+
+
+def _thumb(kind: str, touched: int | None, joints: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The thumb nearest to what the pose asks for, among those that go through no finger."""
+    angles, ends = _thumbs()
+    wish = (rng.uniform(35, 80), rng.uniform(35, 62), 12, 15) if kind == "grasp" else (22, rng.uniform(18, 60), 5, 0)
+    wished = rng.uniform(*_THUMB_LIMITS) if kind == "free" else rng.normal(wish, (14, 4, 13, 18))
+    cost = np.linalg.norm((angles - wished) * (1, 1.5, 0.6, 0.5), axis=1)
+    if touched:
+        gap = rng.exponential(12) if kind == "pinch" else 0
+        aim = joints[touched] + (0, -gap, 8 if kind == "pinch" else 18)
+        cost = 0.1 * cost + np.linalg.norm(ends[:, 1] - aim, axis=1)
+    best = np.argsort(cost)[:40]
+    fingers = joints[5:].reshape(4, 4, 3)
+    points = np.concatenate([fingers, (fingers[:, 1:] + fingers[:, :-1]) / 2], axis=1).reshape(-1, 3)
+    nearest = np.linalg.norm(ends[best, :, None] - points, axis=-1).min(axis=(1, 2))
+    chosen = best[np.argmin(cost[best] + 5 * np.maximum(_CLEARANCE_MM - nearest, 0))]
+    return np.clip(angles[chosen] + rng.normal(0, 2.5, 4), *_THUMB_LIMITS)

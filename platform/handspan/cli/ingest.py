@@ -21,6 +21,9 @@ def ingest(
     rows: Annotated[int | None, typer.Option(min=1, help="synthetic: how many pictures.")] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="synthetic: which ones.")] = None,
     clip_share: Annotated[float | None, typer.Option(min=0, max=1, help="synthetic: share of rows in clips.")] = None,
+    clip_frames: Annotated[int | None, typer.Option(min=2, help="synthetic: frames in each clip.")] = None,
+    backgrounds: Annotated[Path | None, typer.Option(help="synthetic: a folder of photos with no hands.")] = None,
+    without: Annotated[str | None, typer.Option(help="synthetic: ingredients to leave out, as a,b.")] = None,
     as_json: Json = False,
 ) -> None:
     """Store a dataset as Parquet, in Handspan's convention."""
@@ -34,19 +37,24 @@ def ingest(
     from handspan.store import ingest as ingesting
     from handspan.store.datasets import Store
 
-    given: dict[str, Any] = {"rows": rows, "seed": seed, "clip_share": clip_share}
+    given: dict[str, Any] = {"rows": rows, "seed": seed, "clip_share": clip_share, "clip_frames": clip_frames}
+    given |= {"backgrounds": backgrounds, "without": without and without.lower().replace(",", " ").split()}
     rendering = {key: value for key, value in given.items() if value is not None}
     items: Iterable[Item | Skip]
     if format_.lower() == synthetic.ORIGIN.format:
         if source:
             raise InputError("synthetic hands are rendered, so give no SOURCE")
+        if backgrounds:
+            rendering["backgrounds"] = _photos_in(backgrounds)
         items, origin = synthetic.read(**rendering), synthetic.ORIGIN
+        if backgrounds:
+            origin = replace(origin, licence=f"{origin.licence}, over photos of unstated licence")
     else:
         reader = reader_for(format_)
         if source is None or not source.expanduser().exists():
             raise InputError(f"SOURCE {f'{source} does not exist' if source else 'is missing'}: give the unpacked data")
         if rendering:
-            raise InputError("--rows, --seed and --clip-share are for the synthetic format only")
+            raise InputError(f"--{next(iter(rendering)).replace('_', '-')} is for the synthetic format only")
         items, origin = reader.read(source.expanduser().resolve()), reader.ORIGIN
     split = split_named(split) if split else None
     with quiet_stdout():
@@ -61,3 +69,9 @@ def ingest(
     else:
         splits = ", ".join(f"{count} {split}" for split, count in manifest.counts.items())
         print(f"{dataset}: {dataset.rows} rows ({splits}), {sum(manifest.skipped.values())} skipped")
+
+
+def _photos_in(folder: Path) -> list[Path]:
+    from handspan.serving.inputs import find_pictures
+
+    return [Path(picture.uri) for picture in find_pictures([str(folder)])]
