@@ -13,7 +13,7 @@ from handcore.camera import Camera
 from handcore.crop import Crop
 from handcore.predictor import Query
 from handcore.skeleton import WRIST, hand_length_of
-from handspan.evaluation.answers import answer_all
+from handspan.evaluation.walk import Walk
 from handspan.settings import Settings
 from handspan.store.datasets import Store
 from handspan.store.reading import read_rows
@@ -39,7 +39,8 @@ def main() -> None:
             crop = Crop.around(row.box_px, camera, predictor.crop)
             length = float(np.median(lengths[row.sample.subject])) if "hand_length" in known else None
             queries.append(Query.of(crop, row.pixels(crop), row.sample.side, {}, length))
-        error = np.array([answer.hand.wrist_mm for answer in answer_all(predictor, queries)]) - truth
+        answers = Walk(predictor).answers(queries, [row.sample for row in rows])
+        error = np.array([answer.hand.wrist_mm for answer in answers]) - truth
         whole, across = (np.linalg.norm(error[:, :axes], axis=1).mean() for axes in (3, 2))
         print(
             f"{', '.join(known) or 'nothing':24} {whole:.0f} mm: x and y {across:.0f}, z {abs(error[:, 2]).mean():.0f}"

@@ -24,6 +24,7 @@ from handspan.store.reading import read_rows
 ROOT = Path(__file__).parents[1]
 # The smallest network that timm has with all five strides.
 TINY_MODEL = {"backbone": "test_resnet", "pretrained": False, "crop_size": 96, "attention_width": 32}
+TINY_ACE = {"crop_size": 64, "coarse_size": 16, "fine_channels": 8, "coarse_channels": 8, "features": 16}
 TINY = [*(f"model.{key}={value}" for key, value in TINY_MODEL.items()), "train.batch_size=8", "train.device=cpu"]
 
 

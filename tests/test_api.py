@@ -62,7 +62,7 @@ def test_a_red_picture_reaches_the_network_as_in_training(predictor, tmp_path):
     plain = Augmentation(rotation_deg=0, scale=0, shift=0, colour=0, motion_blur=0, wrong_side=0)
     trained = make_batch([rows_of(ingested("table", labels))], predictor.crop, plain, np.random.default_rng(0))["crops"]
     served = []
-    spied = replace(predictor, backend=lambda crops: served.append(crops) or predictor.backend(crops))
+    spied = replace(predictor, backend=lambda crops, state: served.append(crops) or predictor.backend(crops, state))
     assert post(client_of(spied), red, box="70,70,130,130", side="right").status_code == 200
     np.testing.assert_array_equal(served[0], trained[0])
     assert (served[0] == (255, 0, 0)).all()
@@ -138,10 +138,10 @@ def test_too_many_bytes_are_refused_stated_or_not(predictor):
 
 
 def test_a_batch_survives_one_failure_and_a_change_of_model(predictor):
-    def fragile(crops):
+    def fragile(crops, state):
         if not crops.max(axis=(1, 2, 3)).all():
             raise RuntimeError("a black crop")
-        return predictor.backend(crops)
+        return predictor.backend(crops, state)
 
     old = replace(predictor, backend=fragile)
     new = replace(predictor, crop=replace(predictor.crop, margin=2))
@@ -166,10 +166,10 @@ def test_a_reply_names_the_model_that_it_began_with(predictor):
 def test_requests_past_the_capacity_are_refused_until_there_is_room(predictor):
     entered, release = threading.Event(), threading.Event()
 
-    def slow(crops):
+    def slow(crops, state):
         entered.set()
         release.wait(60)
-        return predictor.backend(crops)
+        return predictor.backend(crops, state)
 
     api = build_api(Service(replace(predictor, backend=slow), ""), None, capacity=1)
     with TestClient(api, base_url="http://localhost") as client, ThreadPoolExecutor(1) as pool:

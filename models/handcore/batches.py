@@ -14,7 +14,7 @@ from handcore.skeleton import WRIST, known
 # B rows by T pictures. Joints are in the crop's frame, zero where their mask is false.
 #   crops [B,T,H,W,3] uint8      axes [B,T,3,3] source camera to crop
 #   joints_mm [B,T,21,3], wrist-relative, with known_mm [B,T,21]
-#   joints_px [B,T,21,2] with known_px [B,T,21]
+#   joints_px [B,T,21,2] with known_px [B,T,21]; seen_px also counts hands shown the wrong way round
 #   looks_right [B,T] with known_side [B,T]
 #   follows [B,T]: the same hand as in the picture before
 Batch = dict[str, np.ndarray]
@@ -28,7 +28,8 @@ class Augmentation:
     shift: float = 0.08  # in box sides
     colour: float = 0.25
     motion_blur: float = 0.25  # share of pictures
-    wrong_side: float = 0.1  # share of known-side rows shown as left hands, with the side loss only
+    occlusion: float = 0.0  # share of pictures with a shape pasted over part of the hand
+    wrong_side: float = 0.1  # share of known-side rows shown as left hands, with no 3D loss
     views: int = 1  # augmentations of each row, along T
     frames: int = 1  # consecutive frames in each of them
     shake: float = 0.15  # how far the framing moves from frame to frame, as a share of rotation, scale and shift
@@ -37,8 +38,15 @@ class Augmentation:
         for name in ("scale", "shift", "colour", "wrong_side", "shake"):
             if not 0 <= getattr(self, name) < 1:
                 raise InputError(f"{name} must be at least 0 and below 1")
-        if not (0 <= self.motion_blur <= 1 and 0 <= self.rotation_deg <= 180 and self.views >= 1):
-            raise InputError("motion_blur must be within 0-1, rotation_deg within 0-180, and views at least 1")
+        if not (
+            0 <= self.motion_blur <= 1
+            and 0 <= self.occlusion <= 1
+            and 0 <= self.rotation_deg <= 180
+            and self.views >= 1
+        ):
+            raise InputError(
+                "motion_blur and occlusion must be within 0-1, rotation_deg within 0-180, and views at least 1"
+            )
         if not 1 <= self.frames <= MAX_FRAMES:
             raise InputError(f"frames must be from 1 to {MAX_FRAMES}")
 
@@ -80,6 +88,7 @@ def _augmented(
     for _ in range(how.views):
         framing, colours = rng.uniform(-1, 1, 4), _colour_matrix(how.colour, rng)
         blur = _smear_kernel(settings.size, rng) if rng.random() < how.motion_blur else None
+        patch = rng.random(9) if how.occlusion and rng.random() < how.occlusion else None
         for row, image in zip(clip, images, strict=True):
             shaken = framing + how.shake * rng.uniform(-1, 1, 4) if len(clip) > 1 else framing
             roll, scale, right, down = shaken
@@ -92,7 +101,10 @@ def _augmented(
                 scale=1 + np.clip(scale, -1, 1) * how.scale,
                 shift=(right * how.shift, down * how.shift),
             )
-            pixels = cv2.transform(crop.pixels(image, row.to_region), colours)
+            pixels = crop.pixels(image, row.to_region)
+            if patch is not None:
+                _paste(pixels, patch)
+            pixels = cv2.transform(pixels, colours)
             pixels = pixels if blur is None else cv2.filter2D(pixels, -1, blur)
             yield {"crops": pixels, **_labels(row.sample, crop, wrong_side)}
 
@@ -105,7 +117,8 @@ def _labels(sample: Sample, crop: Crop, wrong_side: bool) -> Batch:
         "axes": crop.axes.astype(np.float32),
         "joints_mm": np.where(known_mm[:, None], joints_mm, 0).astype(np.float32),
         "known_mm": known_mm,
-        "joints_px": np.where(known_px[:, None], joints_px, 0).astype(np.float32),
+        "joints_px": np.where(known(joints_px)[:, None], joints_px, 0).astype(np.float32),
+        "seen_px": known(joints_px),
         "known_px": known_px,
         "looks_right": np.array(not wrong_side),
         "known_side": np.array(sample.side != "unknown"),
@@ -120,6 +133,13 @@ def _colour_matrix(strength: float, rng: np.random.Generator) -> np.ndarray:
     matrix[:, :3] = (saturation * np.eye(3) + (1 - saturation) / 3) * balance[:, None] * brightness * contrast
     matrix[:, 3] = 110 * brightness * (1 - contrast)
     return matrix
+
+
+def _paste(pixels: np.ndarray, draws: np.ndarray) -> None:
+    """A plain ellipse, from nine numbers between 0 and 1."""
+    centre, axes = len(pixels) * (0.15 + 0.7 * draws[:2]), len(pixels) * (0.08 + draws[2:4] * (0.2, 0.5))
+    colour = 190 * draws[5] + 65 * draws[6:]
+    cv2.ellipse(pixels, (centre.tolist(), axes.tolist(), 180 * draws[4]), colour.tolist(), -1, cv2.LINE_AA)
 
 
 def _smear_kernel(size: int, rng: np.random.Generator) -> np.ndarray:

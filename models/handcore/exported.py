@@ -10,9 +10,9 @@ import numpy as np
 
 from handcore.crop import CropSettings
 from handcore.errors import InputError
-from handcore.predictor import Predictor
+from handcore.predictor import Arrays, Cost, Predictor
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 has no state and no cost
 CARD = "export.json"
 POSE_GRAPH = "pose.onnx"
 
@@ -22,9 +22,13 @@ class OnnxBackend:
     graph: bytes
     threads: int = 0  # 0: every core
 
-    def __call__(self, crops: np.ndarray) -> dict[str, np.ndarray]:
-        names = [output.name for output in self.session.get_outputs()]
-        return dict(zip(names, self.session.run(names, {"crops": crops}), strict=True))
+    def __call__(self, crops: np.ndarray, state: Arrays) -> Arrays:
+        inputs = {"crops": crops} | {f"state_{name}": value for name, value in state.items()}
+        return dict(zip(self._outputs, self.session.run(self._outputs, inputs), strict=True))
+
+    @cached_property
+    def _outputs(self) -> list[str]:
+        return [output.name for output in self.session.get_outputs()]
 
     @cached_property
     def session(self) -> Any:
@@ -32,6 +36,7 @@ class OnnxBackend:
 
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
+        options.log_severity_level = 3  # errors; it warns of constants that a branch leaves unused
         options.intra_op_num_threads = self.threads
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # decoding needs those cores
         return onnxruntime.InferenceSession(self.graph, options, providers=["CPUExecutionProvider"])
@@ -50,10 +55,12 @@ def load(folder: str | Path, threads: int = 0) -> Predictor:
         card = json.loads((folder / CARD).read_bytes())
         if card["format_version"] > FORMAT_VERSION:
             raise ValueError(f"its format {card['format_version']} is newer than this Handspan; upgrade")
-        crop = CropSettings(**card["parts"]["pose"]["crop"])
+        pose = card["parts"]["pose"]
+        crop, cost = CropSettings(**pose["crop"]), Cost(**pose["cost"]) if "cost" in pose else None
+        start = {name: np.array(value, np.float32) for name, value in pose.get("start", {}).items()}
         backend = OnnxBackend((folder / POSE_GRAPH).read_bytes(), threads)
-        backend(np.zeros((1, crop.size, crop.size, 3), np.uint8))
-        return Predictor(backend, crop, card["model"], card["lineage"])
+        backend(np.zeros((1, crop.size, crop.size, 3), np.uint8), {name: row[None] for name, row in start.items()})
+        return Predictor(backend, crop, card["model"], card["lineage"], start, cost)
     except ImportError:
         raise
     except Exception as error:  # ONNX Runtime's errors share no narrower base

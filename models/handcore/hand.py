@@ -17,6 +17,7 @@ class Hand:
     wrist_mm: np.ndarray  # [3], in the camera's frame
     side: Side
     assumed: dict[str, str] = field(default_factory=dict)  # what stood in for each input not given
+    expected_error_mm: np.ndarray | None = None  # [21], of joints_mm, from models that predict it
 
     def __post_init__(self) -> None:
         shapes = (self.joints_px.shape, self.joints_mm.shape, self.wrist_mm.shape)
@@ -30,4 +31,5 @@ class Hand:
             "wrist_mm": self.wrist_mm.round(3).tolist(),
             "side": self.side,
             "assumed": self.assumed,
+            "expected_error_mm": None if self.expected_error_mm is None else self.expected_error_mm.round(3).tolist(),
         }

@@ -1,7 +1,9 @@
-"""Pictures to hands, round any backend that runs a network on crops. Stateless."""
+"""Pictures to hands, round any backend that runs a network on crops. A `Predictor` keeps no state; a `Stream` does."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,11 +15,34 @@ from handcore.hand import Hand
 from handcore.hints import Hints, require_on_picture
 from handcore.skeleton import Side, hand_length_of
 
-# [N, H, W, 3] uint8 crops to arrays in the crop's frame: joints_mm [N, 21, 3], joints_px [N, 21, 2],
-# side_logit [N], and NAME_mm [N, 21, 3] for each intermediate pose that the model wants scored.
-Backend = Callable[[np.ndarray], dict[str, np.ndarray]]
+Arrays = dict[str, np.ndarray]
+# [N, H, W, 3] uint8 crops and [N, width] states to arrays in the crop's frame: joints_mm [N, 21, 3], joints_px
+# [N, 21, 2], side_logit [N] and next_NAME for each state. A model may add fine [N], expected_error [N, 21] in
+# millimetres, and NAME_mm [N, 21, 3] for each intermediate pose that it wants scored.
+Backend = Callable[[np.ndarray, Arrays], Arrays]
+NEXT = "next_"
+FINE_BUDGET = "fine_budget"  # the one state that the caller sets and the network only reads
 
 _MAX_SIDE_PX = 32_000  # OpenCV resamples with 16-bit coordinates
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Multiply-adds for one crop."""
+
+    whole: int
+    skipping: int  # on a frame without the fine encoder
+
+
+@dataclass(frozen=True)
+class Answer:
+    hand: Hand
+    intermediate_mm: Arrays  # earlier poses of the network, like `hand.joints_mm`
+    side_logit: float = 0.0  # above zero, the hand looks like `hand.side`
+    state: Arrays = field(default_factory=dict)  # for the next frame of this hand
+    fine: bool | None = None  # whether the fine encoder ran, if the model can skip it
+    crops: int = 1
+    seconds: float = 0.0  # its share of the network's time
 
 
 @dataclass(frozen=True)
@@ -28,6 +53,7 @@ class Query:
     pixels: tuple[np.ndarray, ...]
     assumed: dict[str, str]
     hand_length_mm: float | None
+    state: Arrays = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -37,11 +63,14 @@ class Query:
         chosen = list(views.values()) if side == "unknown" else [views[side]]
         return cls(tuple(c for c, _ in chosen), tuple(p for _, p in chosen), assumed, hand_length_mm)
 
-
-@dataclass(frozen=True)
-class Answer:
-    hand: Hand
-    intermediate_mm: dict[str, np.ndarray]  # earlier poses of the network, like `hand.joints_mm`
+    def after(self, previous: Answer | None) -> "Query":
+        """The query as the next frame of the same hand. A guessed side holds until the hand stops looking like it."""
+        if previous is None or (len(self.crops) > 1 and previous.side_logit < 0):
+            return self
+        for crop, pixels in zip(self.crops, self.pixels, strict=True):
+            if crop.mirrored == (previous.hand.side == "left"):
+                return replace(self, crops=(crop,), pixels=(pixels,), state=previous.state)
+        return self
 
 
 @dataclass(frozen=True)
@@ -50,6 +79,19 @@ class Predictor:
     crop: CropSettings
     name: str = ""  # the registered version or folder that was loaded
     lineage: dict[str, Any] = field(default_factory=dict, repr=False)
+    start: Arrays = field(default_factory=dict, repr=False)  # the state before a stream; empty if it has no memory
+    cost: Cost | None = None
+
+    def with_fine_budget(self, share: float) -> "Predictor":
+        """The same model, running its fine encoder on at most about this share of a stream's frames."""
+        if FINE_BUDGET not in self.start:
+            raise InputError(f"{self.name or 'this model'} does the same work on every frame, so it has no fine budget")
+        if not (isinstance(share, Real) and 0 <= float(share) <= 1):
+            raise InputError(f"the fine budget is a share of the frames, from 0 to 1, not {share!r:.80}")
+        return replace(self, start=self.start | {FINE_BUDGET: np.array([share], np.float32)})
+
+    def stream(self) -> "Stream":
+        return Stream(self)
 
     def predict(
         self,
@@ -91,28 +133,68 @@ class Predictor:
             raise InputError("box and intrinsics do not describe a view of this picture: give both in pixels") from None
         return Query.of(crop, pixels, hints.side, assumed, hints.hand_length_mm)
 
+    def run(self, queries: Sequence[Query]) -> Arrays:
+        """The network's own outputs for all the queries' crops."""
+        states = [self.start | query.state for query in queries for _ in query.crops]
+        state = {name: np.stack([one[name] for one in states]) for name in self.start}
+        return self.backend(np.stack([pixels for query in queries for pixels in query.pixels]), state)
+
     def answer(self, queries: Sequence[Query]) -> list[Answer]:
         """Runs the network once on all the queries' crops."""
-        output = self.backend(np.stack([pixels for query in queries for pixels in query.pixels]))
-        poses = {name[:-3]: value.astype(float) for name, value in output.items() if name.endswith("_mm")}
-        joints_mm = poses.pop("joints")
+        began = time.perf_counter()
+        output = self.run(queries)
+        seconds = (time.perf_counter() - began) / len(output["side_logit"])
         answers, start = [], 0
         for query in queries:
             likelier = int(np.argmax(output["side_logit"][start : start + len(query.crops)]))
-            crop, at = query.crops[likelier], start + likelier
-            joints_px = output["joints_px"][at].astype(float)
-            given_mm = query.hand_length_mm
-            scale = given_mm / float(hand_length_of(joints_mm[at])) if given_mm else 1.0
-            hand = Hand(
-                joints_px=crop.to_source_px(joints_px),
-                joints_mm=scale * crop.to_source_mm(joints_mm[at]),
-                wrist_mm=scale * crop.wrist_mm(joints_mm[at], joints_px),
-                side="left" if crop.mirrored else "right",
-                assumed=query.assumed | ({} if given_mm else {"hand_length": "as the model sees it"}),
-            )
-            answers.append(Answer(hand, {name: scale * crop.to_source_mm(pose[at]) for name, pose in poses.items()}))
+            row = {name: values[start + likelier] for name, values in output.items()}
+            answers.append(_answer(query, query.crops[likelier], row, seconds))
             start += len(query.crops)
         return answers
+
+
+@dataclass
+class Stream:
+    """One hand, frame after frame. Make one for each hand and each video."""
+
+    predictor: Predictor
+    last: Answer | None = None
+
+    def predict(
+        self,
+        rgb_array: np.ndarray,
+        box: Any = None,
+        intrinsics: Any = None,
+        side: str | None = None,
+        hand_length: float | None = None,
+    ) -> list[Hand]:
+        """As `Predictor.predict`, for the next frame."""
+        query = self.predictor.query(rgb_array, Hints.of(box, intrinsics, side, hand_length))
+        [self.last] = self.predictor.answer([query.after(self.last)])
+        return [self.last.hand]
+
+
+def _answer(query: Query, crop: Crop, row: Arrays, seconds_per_crop: float) -> Answer:
+    poses = {name[:-3]: value.astype(float) for name, value in row.items() if name.endswith("_mm")}
+    joints_mm, joints_px, given_mm = poses.pop("joints"), row["joints_px"].astype(float), query.hand_length_mm
+    scale = given_mm / float(hand_length_of(joints_mm)) if given_mm else 1.0
+    hand = Hand(
+        joints_px=crop.to_source_px(joints_px),
+        joints_mm=scale * crop.to_source_mm(joints_mm),
+        wrist_mm=scale * crop.wrist_mm(joints_mm, joints_px),
+        side="left" if crop.mirrored else "right",
+        assumed=query.assumed | ({} if given_mm else {"hand_length": "as the model sees it"}),
+        expected_error_mm=scale * row["expected_error"].astype(float) if "expected_error" in row else None,
+    )
+    return Answer(
+        hand,
+        {name: scale * crop.to_source_mm(pose) for name, pose in poses.items()},
+        side_logit=float(row["side_logit"]),
+        state={name.removeprefix(NEXT): value for name, value in row.items() if name.startswith(NEXT)},
+        fine=bool(row["fine"]) if "fine" in row else None,
+        crops=len(query.crops),
+        seconds=seconds_per_crop * len(query.crops),
+    )
 
 
 def _checked_image(image: Any) -> np.ndarray:

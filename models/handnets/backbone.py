@@ -1,4 +1,4 @@
-"""An ImageNet network from timm that gives its stride-8 and last feature maps."""
+"""An ImageNet network from timm that gives the feature maps of some strides, and its last."""
 
 import logging
 
@@ -16,29 +16,29 @@ class Backbone(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, name: str, *, pretrained: bool) -> None:
+    def __init__(self, name: str, *, pretrained: bool, strides: tuple[int, ...] = (8,)) -> None:
         super().__init__()
         net = _create(name, pretrained)
-        strides = net.feature_info.reduction()  # type: ignore[union-attr,operator]
-        if 8 not in strides:
-            raise InputError(f"model.backbone: '{name}' has no stride-8 feature map; use a convolutional one")
-        self.net, self._middle = net, strides.index(8)
+        has = net.feature_info.reduction()  # type: ignore[union-attr,operator]
+        if lacks := [stride for stride in strides if stride not in has]:
+            raise InputError(f"model.backbone: '{name}' has no stride-{lacks[0]} feature map; use a convolutional one")
+        self.net, self._taken = net, [*map(has.index, strides), -1]
         for key in ("mean", "std"):
             values = net.pretrained_cfg[key]  # type: ignore[index]
             self.register_buffer(key, 255 * torch.tensor(values).view(3, 1, 1))
         with torch.enable_grad():
             maps = self.eval()(torch.zeros(1, 3, 96, 96))
             self.channels = tuple(map_.shape[1] for map_ in maps)
-            # HRNet has branches that feed neither map. DDP would wait for their gradients.
+            # HRNet has branches that feed none of these maps. DDP would wait for their gradients.
             weights = list(net.parameters())
-            gradients = torch.autograd.grad(maps[0].sum() + maps[1].sum(), weights, allow_unused=True)
+            gradients = torch.autograd.grad(sum(map_.sum() for map_ in maps), weights, allow_unused=True)
         for weight, gradient in zip(weights, gradients, strict=True):
             weight.requires_grad_(gradient is not None)
         self.train()
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, pixels: Tensor) -> list[Tensor]:
         maps = self.net((pixels - self.mean) / self.std)
-        return maps[self._middle], maps[-1]
+        return [maps[at] for at in self._taken]
 
 
 def _create(name: str, pretrained: bool) -> nn.Module:

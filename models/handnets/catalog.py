@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Protocol
 
+from handnets.ace.settings import AceSettings
+from handnets.lifter.settings import LifterSettings
 from handnets.scat.settings import ScatSettings
 
 if TYPE_CHECKING:
@@ -22,4 +24,4 @@ class ModelSettings(Protocol):
         """The network. `fresh` asks for its starting weights, which may be downloaded."""
 
 
-MODELS: dict[str, type[ModelSettings]] = {"scat": ScatSettings}
+MODELS: dict[str, type[ModelSettings]] = {"scat": ScatSettings, "ace": AceSettings, "lifter": LifterSettings}

@@ -5,15 +5,17 @@ Shapes: B rows, T pictures of each, H and W the crop's size. Everything is in th
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
 from handcore.crop import CropSettings
+from handcore.errors import InputError, choices
 from handcore.skeleton import JOINTS
 from handnets.catalog import ModelSettings
 
-State = dict[str, Tensor]
+State = dict[str, Tensor]  # each [B, width], float32
 TensorBatch = dict[str, Tensor]  # the keys of handcore.batches.Batch
 
 
@@ -23,6 +25,8 @@ class Output:
     joints_px: Tensor  # [B, T, 21, 2]
     side_logit: Tensor  # [B, T], "this looks like a right hand"
     intermediate_mm: dict[str, Tensor] = field(default_factory=dict)  # earlier poses, scored too
+    fine: Tensor | None = None  # [B, T], 1 where a model that can skip work did all of it
+    expected_error_mm: Tensor | None = None  # [B, T, 21]
     extras: dict[str, Tensor] = field(default_factory=dict)  # for the model's own losses()
 
 
@@ -33,7 +37,8 @@ class Losses:
 
 
 class PoseModel(nn.Module, ABC):
-    clip_length = 1
+    any_size = False  # it also takes its crop shrunk, as floats, and still answers in the whole crop's pixels
+    frozen: tuple[str, ...] = ()
     progress = 1.0  # the share of its stage's steps that training has done, for losses that change over time
     template_mm: Tensor  # [21, 3], the mean training pose
 
@@ -43,9 +48,19 @@ class PoseModel(nn.Module, ABC):
         self.crop = crop
         self.register_buffer("template_mm", torch.zeros(JOINTS, 3))
 
+    def start(self) -> State:
+        """One row of the state before a stream's first picture. A model with no memory has none.
+
+        A model that can skip work reads its setting from the key `handcore.predictor.FINE_BUDGET`.
+        """
+        return {}
+
     @abstractmethod
-    def forward(self, crops: Tensor, state: State) -> tuple[Output, State]:
-        """From [B, T, 3, H, W] uint8 RGB. The model normalises pixels itself."""
+    def forward(self, crops: Tensor, state: State, follows: Tensor | None = None) -> tuple[Output, State]:
+        """From [B, T, 3, H, W] uint8 RGB. The model normalises pixels itself.
+
+        An empty `state` starts every row anew. So does a false entry of `follows` [B, T], in the middle of a row.
+        """
 
     @abstractmethod
     def losses(self, output: Output, batch: TensorBatch) -> Losses:
@@ -54,3 +69,22 @@ class PoseModel(nn.Module, ABC):
     def joint_maps(self, crops: Tensor) -> Tensor | None:
         """[B, 21, h, w] maps of where the model looks for each joint in [B, T, 3, H, W], if it has any."""
         return None
+
+    def require_parts(self, parts: tuple[str, ...]) -> None:
+        known = [name for name, part in self.named_children() if list(part.parameters())]
+        if unknown := [name for name in parts if name not in known]:
+            raise InputError(f"train.freeze: the model has no part '{unknown[0]}'. {choices(unknown[0], known)}")
+        if set(known) <= set(parts):
+            raise InputError("train.freeze leaves nothing to train")
+
+    def freeze(self, parts: tuple[str, ...]) -> None:
+        """Keeps the weights and the batch statistics of these parts as they are."""
+        self.frozen = parts
+        for name in parts:
+            self.get_submodule(name).requires_grad_(False).eval()
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for name in self.frozen:
+            self.get_submodule(name).eval()
+        return self

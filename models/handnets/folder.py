@@ -9,7 +9,7 @@ import safetensors.torch
 
 from handcore.errors import InputError
 from handcore.predictor import Predictor
-from handnets.backend import TorchBackend
+from handnets.backend import TorchBackend, counted_cost
 from handnets.catalog import MODELS
 from handnets.checkpoint import plain_tensors
 from handnets.contract import PoseModel
@@ -25,7 +25,7 @@ def save_model(model: PoseModel, folder: Path, lineage: dict[str, Any]) -> None:
     pose = {
         "settings": asdict(model.settings),  # type: ignore[call-overload]
         "crop": asdict(model.crop),
-        "clip_length": model.clip_length,
+        "state": {name: value.shape[1] for name, value in model.start().items()},
         "template_mm": model.template_mm.tolist(),
     }
     card = {"format_version": FORMAT_VERSION, "parts": {"pose": pose}, "lineage": lineage}
@@ -47,7 +47,8 @@ def load_model(folder: Path) -> tuple[PoseModel, dict[str, Any]]:
 
 
 def predictor_of(model: PoseModel, name: str = "", lineage: dict[str, Any] | None = None) -> Predictor:
-    return Predictor(TorchBackend(model), model.crop, name, lineage or {})
+    start = {key: value[0].cpu().numpy() for key, value in model.start().items()}
+    return Predictor(TorchBackend(model), model.crop, name, lineage or {}, start, counted_cost(model))
 
 
 def _from_json(kind: Any, values: dict[str, Any]) -> Any:

@@ -1,8 +1,10 @@
 """One optimisation step on the fast path, alone or as one rank of a process group."""
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch.nn import functional
 
 from handcore.batches import Batch
 from handnets.contract import PoseModel
@@ -22,6 +24,7 @@ class Stepper:
     def __init__(self, model: PoseModel, schedule: Schedule, device: torch.device) -> None:
         self.model = model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.device = device
+        model.freeze(schedule.freeze)
         self.bf16 = has_bf16(device) if schedule.precision == "auto" else schedule.precision == "bf16"
         if device.type == "cuda":
             torch.backends.cudnn.benchmark = True
@@ -33,12 +36,16 @@ class Stepper:
         if dist.is_initialized() and dist.get_world_size() > 1:
             self._network = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
 
-    def __call__(self, arrays: Batch, learning_rate: float) -> dict[str, Tensor]:
+    def __call__(self, arrays: Batch, learning_rate: float, crop_size: int | None = None) -> dict[str, Tensor]:
         """Takes the step. The values to log stay on the device: reading them would wait for it."""
         # Pixels travel as uint8, and their [H, W, 3] layout is already channels-last.
-        batch = {name: torch.tensor(array).to(self.device, non_blocking=True) for name, array in arrays.items()}
+        batch = {name: self._sent(array) for name, array in arrays.items()}
+        crops = batch["crops"].permute(0, 1, 4, 2, 3)
+        if crop_size not in (None, crops.shape[-1]):
+            shrunk = functional.interpolate(crops.flatten(0, 1).float(), crop_size, mode="bilinear", antialias=True)
+            crops = shrunk.unflatten(0, crops.shape[:2])
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
-            output, _ = self._network(batch["crops"].permute(0, 1, 4, 2, 3), {})
+            output, _ = self._network(crops, {}, batch["follows"])
         losses = self.model.losses(output, batch)
         total = torch.stack(list(losses.terms.values())).sum()
         self.optimiser.zero_grad()
@@ -48,3 +55,10 @@ class Stepper:
         self.optimiser.step()
         values = {f"loss/{name}": term.detach() for name, term in (losses.terms | {"total": total}).items()}
         return values | {f"train/{name}": value for name, value in losses.watched.items()}
+
+    def _sent(self, array: np.ndarray) -> Tensor:
+        """Through pinned memory, or the copy would make the host wait for the step before."""
+        kind = torch.from_numpy(np.empty(0, array.dtype)).dtype
+        staged = torch.empty(array.shape, dtype=kind, pin_memory=self.device.type == "cuda")
+        staged.numpy()[...] = array
+        return staged.to(self.device, non_blocking=True)

@@ -23,9 +23,13 @@ for _name, _value in {
     os.environ.setdefault(_name, _value)
 
 
-def load(model: "str | os.PathLike[str]", device: str = "cpu") -> "Predictor":
-    """A predictor for `models:/NAME@ALIAS`, `models:/NAME/VERSION`, a model folder or an export."""
+def load(model: "str | os.PathLike[str]", device: str = "cpu", fine_budget: float | None = None) -> "Predictor":
+    """A predictor for `models:/NAME@ALIAS`, `models:/NAME/VERSION`, a model folder or an export.
+
+    `fine_budget` is the share of a stream's frames on which a model that can skip its fine encoder may run it.
+    """
     from handspan.registry.models import fetched, predictor_from
 
     with fetched(os.fspath(model)) as (name, folder):
-        return predictor_from(folder, name, device)
+        predictor = predictor_from(folder, name, device)
+    return predictor if fine_budget is None else predictor.with_fine_budget(fine_budget)

@@ -7,11 +7,11 @@ from torch.nn import functional
 
 from handnets.contract import Losses, Output, TensorBatch
 from handnets.scat.settings import ScatLoss
+from handnets.terms import labelled_mpjpe, lengths, side_loss
 
 _PAPER_CROP = 224
 _AVERAGE_RATE = 0.01
 _DISTANCE_SCALE_M = 0.02  # brings a distance to the size of a squared error, so both forms take the same weights
-_SMOOTH_MM = 0.03  # gives the length a gradient at zero
 
 
 class PoseLength(nn.Module):
@@ -45,19 +45,15 @@ def scat_losses(output: Output, batch: TensorBatch, weights: ScatLoss, crop_size
     error_mm = (output.joints_mm - batch["joints_mm"]) * known_mm
     coarse_mm = (output.intermediate_mm["coarse"] - batch["joints_mm"]) * known_mm
     error_px = (output.joints_px - batch["joints_px"]) * known_px * (_PAPER_CROP / crop_size)
-    side = functional.binary_cross_entropy_with_logits(
-        output.side_logit, batch["looks_right"].float(), weight=batch["known_side"].float()
-    )
     in_3d = _squared if weights.form_3d == "squared" else _distance
     terms = {
         "joints_3d": weights.joints_3d * in_3d(error_mm),
         "joints_2d": weights.joints_2d * error_px.abs().mean(),
-        "side": weights.side * side,
+        "side": weights.side * side_loss(output.side_logit, batch),
     }
-    labelled = known_mm.sum().clamp(min=1)
     watched = {
-        "mpjpe_mm": error_mm.detach().norm(dim=-1).sum() / labelled,
-        "coarse_mpjpe_mm": coarse_mm.detach().norm(dim=-1).sum() / labelled,
+        "mpjpe_mm": labelled_mpjpe(output.joints_mm, batch),
+        "coarse_mpjpe_mm": labelled_mpjpe(output.intermediate_mm["coarse"], batch),
     }
     if weights.coarse:
         terms["coarse"] = weights.coarse * in_3d(coarse_mm)
@@ -80,8 +76,7 @@ def _squared(error_mm: Tensor) -> Tensor:
 
 def _distance(error_mm: Tensor) -> Tensor:
     """Unlike a square, it still pulls at errors of a millimetre or two, which is the size of jitter."""
-    lengths_mm = (error_mm.square().sum(dim=-1) + _SMOOTH_MM**2).sqrt() - _SMOOTH_MM
-    return (lengths_mm / 1000).mean() * _DISTANCE_SCALE_M
+    return (lengths(error_mm) / 1000).mean() * _DISTANCE_SCALE_M
 
 
 def _jitter_mm(output: Output, batch: TensorBatch) -> Tensor:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from handcore.errors import InputError
+from handnets.weights import require_weights
 
 if TYPE_CHECKING:
     from handnets.contract import PoseModel
@@ -23,9 +24,7 @@ class ScatLoss:
     side: float = 10.0
 
     def __post_init__(self) -> None:
-        for name, weight in vars(self).items():
-            if not isinstance(weight, str) and not 0 <= weight < float("inf"):
-                raise InputError(f"{name} must be zero or more")
+        require_weights(self)
         if self.pose_length_every < 1:
             raise InputError("pose_length_every must be at least 1")
 

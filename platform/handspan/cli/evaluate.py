@@ -21,6 +21,9 @@ def evaluate(
     data: Annotated[list[str], typer.Option(help="NAME[@VERSION][:SPLIT]; test, else val, else train. Repeatable.")],
     protocol: Annotated[str, typer.Option(help=f"One of {', '.join(PROTOCOLS)}.")] = "default",
     report: Annotated[Path | None, typer.Option(help="Write a self-contained HTML report here.")] = None,
+    fine_budget: Annotated[
+        float | None, typer.Option(help="ACE-Net: the share of frames, 0 to 1, that may run the fine encoder.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Score each model on each dataset."""
@@ -39,7 +42,7 @@ def evaluate(
         labels = [scoring.labels_of(dataset) for dataset in datasets]
         for dataset, samples in zip(datasets, labels, strict=True):
             chosen.require(samples, str(dataset))
-        predictors = [handspan.load(model) for model in models]
+        predictors = [handspan.load(model, fine_budget=fine_budget) for model in models]
         if any(on_ray(dataset, settings) for dataset in datasets):
             stack.enter_context(cluster.connected(settings))  # once, for all of them
         results = [
@@ -97,7 +100,7 @@ def _print(result: "Result") -> None:
     unit = scores.protocol.unit
     print(f"{result.model} on {result.dataset}{' (synthetic data)' * document['synthetic']}")
     counts = [("protocol", scores.protocol.name), *((key, document[key]) for key in ("samples", "unlabelled"))]
-    print_table(["", ""], [*counts, *scores.values.items()])
+    print_table(["", ""], [*counts, *scores.values.items(), *result.extras.items()])
     print()
     shown = evenly(6, len(scores.pck))
     print_table(

@@ -10,6 +10,8 @@ from handcore.errors import InputError, choices
 from handnets.catalog import MODELS, ModelSettings
 from handnets.schedule import Precision
 
+DEMO_ROWS = 4000
+
 Count = Annotated[int, Field(ge=1)]
 Objective = Literal["mpjpe_mm", "pa_mpjpe_mm", "accel_mm", "auc", "pa_auc", "error_2d_px", "error_2d_percent"]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$")]
@@ -36,6 +38,10 @@ def _entries(option: str) -> BeforeValidator:
     return BeforeValidator(expand)
 
 
+def _names(value: Any) -> Any:
+    return [name.strip() for name in value.split(",")] if isinstance(value, str) else value or ()
+
+
 class Source(Section):
     name: str
     weight: float = Field(default=1.0, gt=0)
@@ -50,6 +56,7 @@ class Data(Section):
     train: Annotated[tuple[Source, ...], _entries("weight"), Field(min_length=1)] = (Source(name="synthetic"),)
     val: Annotated[tuple[Validation, ...], _entries("protocol")] = ()  # by default, the training sets' own
     watch: Annotated[tuple[Validation, ...], _entries("protocol")] = ()  # scored too, but never picks a checkpoint
+    rendered_rows: Count = DEMO_ROWS  # of `synthetic`, where the run has to render it
     val_rows: Count = 1024
     val_occluded: bool = False  # also score the first validation set with occluders pasted on
     objective: Objective | None = None  # picks the best checkpoint; by default, the protocol's mean error
@@ -59,10 +66,13 @@ class Data(Section):
 class Train(Section):
     steps: Count | None = None  # wins over epochs
     epochs: float = Field(default=40.0, gt=0)
+    steps_factor: float = Field(default=1.0, gt=0)  # for a stage, so that train.steps sizes a whole recipe
     batch_size: int = Field(default=96, ge=2)
     learning_rate: float = Field(default=5e-4, gt=0)
     warmup: float = Field(default=0.05, ge=0, lt=1)
     weight_decay: float = Field(default=0.0, ge=0)
+    freeze: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()  # parts of the model
+    grow_from: float = Field(default=1.0, gt=0, le=1)
     precision: Precision = "auto"
     workers: Count = 1
     device: Literal["auto", "cpu", "gpu"] = "auto"

@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import cv2
 import numpy as np
@@ -13,11 +14,12 @@ from handcore.sample import Row
 from handnets.backend import TorchBackend
 from handspan import cluster
 from handspan.console import progress
+from handspan.evaluation.walk import Walk, track_order
 from handspan.settings import Settings
 from handspan.store.datasets import Dataset
-from handspan.store.reading import RowGroup, by_file, read_rows
+from handspan.store.reading import RowGroup, by_file, iter_rows, read_rows
 
-_BATCH_ROWS = 32
+_GROUPS_AT_ONCE = 16
 # Starting a private Ray takes longer than predicting this many rows.
 _FEW_ROWS = 2000
 
@@ -40,51 +42,67 @@ def _occlude(pixels: np.ndarray, box_px: float, rng: np.random.Generator) -> Non
         cv2.circle(pixels, centre.tolist(), round(0.175 * box_px), rng.integers(256, size=3).tolist(), -1)
 
 
-def answer_all(predictor: Predictor, queries: Sequence[Query]) -> list[Answer]:
-    starts = range(0, len(queries), _BATCH_ROWS)
-    return [answer for start in starts for answer in predictor.answer(queries[start : start + _BATCH_ROWS])]
-
-
 def on_ray(dataset: Dataset, settings: Settings) -> bool:
     return dataset.rows > _FEW_ROWS or bool(settings.ray_address)
 
 
 def answer_dataset(predictor: Predictor, dataset: Dataset, protocol: Protocol, settings: Settings) -> list[Answer]:
     """An answer for every row, in order."""
-    files = by_file(dataset.row_groups)
+    groups = dataset.row_groups
+    shares = _by_track(groups) if predictor.start else by_file(groups)
     here = not on_ray(dataset, settings)
     answers: list[Answer] = []
     with progress(f"predict {dataset}", dataset.rows) as bar:
         for part in (
-            (_answer_file(predictor, file, protocol) for file in files)
+            (_answer_share(predictor, share, protocol) for share in shares)
             if here
-            else _distributed(predictor, files, protocol, settings)
+            else _distributed(predictor, shares, protocol, settings)
         ):
             answers += part
             bar.update(len(answers))
+    flat = iter(answers)
+    by_group = {group: list(islice(flat, group.rows)) for share in shares for group in share}
+    return [answer for group in groups for answer in by_group[group]]
+
+
+def _by_track(groups: Sequence[RowGroup]) -> list[list[RowGroup]]:
+    """Shares of the work that each hold whole tracks, in order, wherever those are stored."""
+    samples = (row.sample for row in iter_rows(groups, pictures=False))
+    firsts = [min(islice(samples, group.rows), key=lambda sample: sample.frame) for group in groups]
+    shares: list[list[RowGroup]] = []
+    track = None
+    for at in track_order(firsts):
+        if not shares or (len(shares[-1]) >= _GROUPS_AT_ONCE and (track is None or firsts[at].track != track)):
+            shares.append([])
+        shares[-1].append(groups[at])
+        track = firsts[at].track
+    return shares
+
+
+def _answer_share(predictor: Predictor, groups: Sequence[RowGroup], protocol: Protocol) -> list[Answer]:
+    walk, answers = Walk(predictor), []
+    for start in range(0, len(groups), _GROUPS_AT_ONCE):
+        rows = read_rows(groups[start : start + _GROUPS_AT_ONCE])
+        answers += walk.answers(queries_of(rows, predictor.crop, protocol), [row.sample for row in rows])
     return answers
 
 
-def _answer_file(predictor: Predictor, groups: Sequence[RowGroup], protocol: Protocol) -> list[Answer]:
-    return answer_all(predictor, queries_of(read_rows(groups), predictor.crop, protocol))
-
-
 def _distributed(
-    predictor: Predictor, files: list[list[RowGroup]], protocol: Protocol, settings: Settings
+    predictor: Predictor, shares: list[list[RowGroup]], protocol: Protocol, settings: Settings
 ) -> Iterator[list[Answer]]:
     with cluster.connected(settings):
         import ray
 
         cluster.require_shared_storage(settings)
         gpus = isinstance(predictor.backend, TorchBackend) and ray.available_resources().get("GPU", 0) >= 1
-        shared = ray.put((predictor, files))
+        shared = ray.put((predictor, shares))
 
         def run(row: dict[str, int]) -> dict[str, bytes]:
-            mine, all_files = ray.get(shared)
+            mine, all_shares = ray.get(shared)
             if gpus and isinstance(mine.backend, TorchBackend):
                 mine.backend.model.cuda()
-            return {"answers": pickle.dumps(_answer_file(mine, all_files[row["id"]], protocol))}
+            return {"answers": pickle.dumps(_answer_share(mine, all_shares[row["id"]], protocol))}
 
-        parts = ray.data.range(len(files), override_num_blocks=len(files)).map(run, num_gpus=0.25 if gpus else 0)
+        parts = ray.data.range(len(shares), override_num_blocks=len(shares)).map(run, num_gpus=0.25 if gpus else 0)
         for batch in parts.iter_batches(batch_size=None):
             yield from map(pickle.loads, batch["answers"])

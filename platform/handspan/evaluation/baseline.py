@@ -7,6 +7,7 @@ import numpy as np
 
 from handcore.crop import Crop, CropSettings
 from handcore.metrics import per_joint_mean
+from handcore.predictor import Arrays
 from handcore.sample import Row
 from handcore.skeleton import JOINTS, WRIST
 
@@ -29,7 +30,7 @@ class MeanPoseBackend:
     template_mm: np.ndarray
     crop: CropSettings
 
-    def __call__(self, crops: np.ndarray) -> dict[str, np.ndarray]:
+    def __call__(self, crops: np.ndarray, state: Arrays) -> Arrays:
         flat = self.template_mm[:, :2]
         low, high = flat.min(axis=0), flat.max(axis=0)
         scale = self.crop.size / self.crop.margin / max((high - low).max(), 1e-6)

@@ -4,7 +4,7 @@ import numpy as np
 
 from handcore.errors import InputError
 from handcore.hints import Hints
-from handcore.predictor import Predictor
+from handcore.predictor import FINE_BUDGET, Predictor
 from handcore.rendering.scene import Scene
 from handcore.skeleton import tight_box
 
@@ -12,13 +12,17 @@ _HANDS = 6
 
 
 def probe_mm(predictor: Predictor) -> np.ndarray:
-    """Its joints for left and right hands, in a batch and alone. A model that gives NaN is refused."""
+    """Its joints for left and right hands, in a batch, alone and as a stream. A model that gives NaN is refused."""
     queries = []
     for number in range(_HANDS):
         scene = Scene(number)
         box = tight_box(scene.camera.project(scene.joints_mm()))
         queries.append(predictor.query(scene.render(), Hints.of(box, scene.camera, ("left", "right")[number % 2])))
-    outputs = predictor.backend(np.stack([query.pixels[0] for query in queries]))
+    outputs = predictor.run(queries)
     if not all(np.isfinite(values).all() for values in outputs.values()):
         raise InputError(f"{predictor.name} is broken: its predictions are not finite")
-    return np.array([answer.hand.joints_mm for answer in predictor.answer(queries) + predictor.answer(queries[:1])])
+    answers = predictor.answer(queries) + predictor.answer(queries[:1])
+    # Forced choices: two forms of a gate may differ on a close call.
+    for budget in (0, 0, 1) if FINE_BUDGET in predictor.start else ():
+        answers += predictor.with_fine_budget(budget).answer([queries[2].after(answers[-1])])
+    return np.array([answer.hand.joints_mm for answer in answers])

@@ -1,17 +1,16 @@
 """Results as one HTML page that needs nothing else: a table, PCK curves, per-joint errors and pictures."""
 
 import base64
-import io
 from collections.abc import Iterable, Sequence
 from html import escape
 from itertools import groupby
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from handcore.images import encode_jpeg
 from handcore.skeleton import JOINT_NAMES
+from handspan.evaluation import charts
 from handspan.evaluation.results import Result
 
 _PICTURES = 6
@@ -22,6 +21,8 @@ _COLUMNS = {
     "accel_mm": ("Acceleration error (mm)", 1),
     "wrist_error_mm": ("Wrist position (mm)", 1),
     "error_2d_px": ("2D error (px)", 1),
+    "compute_share": ("Compute share", 3),
+    "ms_per_frame": ("Time (ms)", 1),
 }
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff;
@@ -40,7 +41,10 @@ def html_report(results: Sequence[Result]) -> str:
             result.model,
             _title(result),
             result.scores.to_json()["samples"],
-            *(_number(result.scores.values.get(key), digits) for key, (_, digits) in _COLUMNS.items()),
+            *(
+                _number((result.scores.values | result.extras).get(key), digits)
+                for key, (_, digits) in _COLUMNS.items()
+            ),
         ]
         for result in results
     ]
@@ -69,7 +73,7 @@ def _dataset_section(title: str, results: Sequence[Result]) -> list[str]:
     per_joint = [[name, *(_number(r.scores.per_joint[j], 1) for r in results)] for j, name in enumerate(JOINT_NAMES)]
     parts = [
         f"<h2>{escape(title)}</h2><p>Protocol {escape(said)}.</p>",
-        _image(_charts(results), "png", "PCK curves and per-joint errors"),
+        _image(charts.errors(results), "png", "PCK curves and per-joint errors"),
         "<details><summary>Per-joint errors as a table</summary>",
         _table(["Joint", *(result.model for result in results)], per_joint),
         "</details>",
@@ -78,28 +82,14 @@ def _dataset_section(title: str, results: Sequence[Result]) -> list[str]:
         errors = result.scores.per_sample
         ranked = np.argsort(errors)[: (~np.isnan(errors)).sum()].tolist()
         parts.append(f"<h3>{escape(result.model)}</h3>")
+        if gate := charts.gate_over_time(result):
+            parts.append(_image(gate, "png", "The gate's choices and the error over time"))
+        if calibration := charts.calibration(result):
+            parts.append(_image(calibration, "png", "Expected against real error"))
         for name, places in (("Best", ranked[:_PICTURES]), ("Worst", ranked[::-1][:_PICTURES])):
             parts.append(f"<p>{name}: predictions in colour, labels in white.</p>")
             parts.append(_image(encode_jpeg(result.sheet(places), 88), "jpeg", f"{name} predictions"))
     return parts
-
-
-def _charts(results: Sequence[Result]) -> bytes:
-    unit = results[0].scores.protocol.unit
-    figure = Figure(figsize=(11.5, 4), layout="constrained")
-    curves, joints = figure.subplots(1, 2, width_ratios=(2, 3))
-    width = 0.8 / len(results)
-    for at, result in enumerate(results):
-        curves.plot(result.scores.protocol.thresholds, result.scores.pck, label=result.model.replace("$", r"\$"))
-        joints.bar(np.arange(len(JOINT_NAMES)) - 0.4 + (at + 0.5) * width, result.scores.per_joint, width)
-    curves.set(xlabel=f"Threshold ({unit})", ylabel="Share of joints within it", ylim=(0, 1.01))
-    curves.legend(fontsize="small", loc="lower right")
-    curves.grid(alpha=0.3)
-    joints.set_xticks(range(len(JOINT_NAMES)), JOINT_NAMES, rotation=60, ha="right")
-    joints.set(ylabel=f"Mean error ({unit})")
-    out = io.BytesIO()
-    figure.savefig(out, format="png", dpi=130)
-    return out.getvalue()
 
 
 def _title(result: Result) -> str:

@@ -11,6 +11,8 @@ from handcore.predictor import Answer, Predictor
 from handcore.protocols import Protocol, Scores, score
 from handcore.sample import Sample
 from handspan.evaluation.answers import answer_dataset
+from handspan.evaluation.compute import compute_scores
+from handspan.evaluation.confidence import confidence_scores
 from handspan.settings import Settings
 from handspan.store.datasets import Dataset
 from handspan.store.reading import iter_rows, rows_at
@@ -22,7 +24,9 @@ _LISTED_GROUPS = 20
 class Result:
     model: str
     dataset: Dataset
+    labels: list[Sample]
     scores: Scores
+    extras: dict[str, float | None]  # scores that no protocol changes
     answers: list[Answer]
     overlap: list[str]  # leakage groups that the model, or an ancestor, trained on
 
@@ -32,6 +36,7 @@ class Result:
             "data": str(self.dataset),
             "synthetic": self.dataset.manifest.origin.synthetic,
             **self.scores.to_json(),
+            **self.extras,
             "overlap": {
                 "groups": len(self.overlap),
                 "of": len(self.dataset.groups),
@@ -69,4 +74,5 @@ def evaluate(
 ) -> Result:
     answers = answer_dataset(predictor, dataset, protocol, settings)
     overlap = sorted(dataset.groups.intersection(predictor.lineage.get("training_groups", ())))
-    return Result(predictor.name, dataset, score(answers, labels, protocol), answers, overlap)
+    extras = compute_scores(answers, predictor.cost) | confidence_scores(answers, labels)
+    return Result(predictor.name, dataset, labels, score(answers, labels, protocol), extras, answers, overlap)

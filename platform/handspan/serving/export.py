@@ -35,7 +35,7 @@ def export(loaded: Loaded, out: Path) -> dict[str, Any]:
     card = {
         "format_version": exported.FORMAT_VERSION,
         "model": loaded.name if loaded.name.startswith("models:") else Path(loaded.name).name,
-        "parts": {"pose": {"crop": asdict(original.crop)}},
+        "parts": {"pose": _described(original)},
         "agreement_mm": worst,
         "lineage": loaded.lineage,
     }
@@ -65,3 +65,9 @@ def checked_graph(original: Predictor) -> tuple[bytes, float]:
     if worst > TOLERANCE_MM:
         raise RunError(f"as ONNX, {original.name} is up to {worst:.3g} mm from itself; the limit is {TOLERANCE_MM}")
     return graph, float(worst)
+
+
+def _described(predictor: Predictor) -> dict[str, Any]:
+    assert predictor.cost
+    start = {name: row.tolist() for name, row in predictor.start.items()}
+    return {"crop": asdict(predictor.crop), "start": start, "cost": asdict(predictor.cost)}

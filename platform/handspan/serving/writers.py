@@ -15,6 +15,7 @@ _NUMBERS = [
     *(f"{joint}_{axis}_px" for joint in JOINT_NAMES for axis in "xy"),
     *(f"{joint}_{axis}_mm" for joint in JOINT_NAMES for axis in "xyz"),
 ]
+_EXPECTED = [f"{joint}_expected_error_mm" for joint in JOINT_NAMES]
 
 
 class JsonLines:
@@ -32,12 +33,13 @@ class Csv:
 
     def __init__(self, file: TextIO, model: str) -> None:
         self._rows, self._model = csv.writer(file), model
-        self._rows.writerow(["image", "model", "error", "side", "assumed", *_NUMBERS])
+        self._rows.writerow(["image", "model", "error", "side", "assumed", *_NUMBERS, *_EXPECTED])
 
     def write(self, outcome: Outcome) -> None:
         start = [inert(text) for text in (outcome.picture.name, self._model, outcome.error or "")]
         for hand in outcome.hands:
             numbers = np.concatenate([hand.wrist_mm, hand.joints_px.ravel(), hand.joints_mm.ravel()]).round(3)
-            self._rows.writerow([*start, hand.side, " ".join(hand.assumed), *numbers.tolist()])
+            expected = hand.to_json()["expected_error_mm"] or [""] * len(_EXPECTED)
+            self._rows.writerow([*start, hand.side, " ".join(hand.assumed), *numbers.tolist(), *expected])
         if not outcome.hands:
-            self._rows.writerow([*start, *[""] * (2 + len(_NUMBERS))])
+            self._rows.writerow([*start, *[""] * (2 + len(_NUMBERS) + len(_EXPECTED))])

@@ -157,7 +157,7 @@ class Driver:
         if best.warning:
             say(f"note: {best.warning}")
         return {
-            "metrics": best.scores.numbers,
+            "metrics": best.scores.numbers | {name: value for name, value in best.extras.items() if value is not None},
             "baseline": floor.scores.numbers,
             "data": str(data),
             "synthetic": data.manifest.origin.synthetic,

@@ -36,7 +36,8 @@ class StageInputs:
     scored: list[Scored]
 
     def steps(self, train: Train) -> int:
-        return train.steps or math.ceil(train.epochs * sum(source.rows for source in self.sources) / train.batch_size)
+        steps = train.steps or train.epochs * sum(source.rows for source in self.sources) / train.batch_size
+        return math.ceil(steps * train.steps_factor)
 
 
 def references(recipe: Recipe) -> Iterator[tuple[str, Reference]]:

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 from handcore.errors import InputError
 from handspan import cluster
-from handspan.config.recipe import Recipe
+from handspan.config.recipe import DEMO_ROWS, Recipe
 from handspan.console import say
 from handspan.readers import synthetic
 from handspan.registry.client import check_reachable
@@ -30,8 +30,8 @@ def launched(
     gets None while data is still to be rendered.
     """
     store, trains = Store(settings.storage), [stage.train for one in recipes for stage in one.all_stages.values()]
-    named = {reference.name for recipe in recipes for _, reference in references(recipe)}
-    pending = {EMBEDDED} & named if not store.versions(EMBEDDED) else set()
+    to_render = 0 if pins else _rows_to_render(recipes, store)
+    pending = {EMBEDDED} if to_render else set()
     if pins is None:
         pins = {name: version for recipe in recipes for name, version in pin(recipe, store, pending).items()}
     check_reachable(settings)
@@ -60,6 +60,18 @@ def launched(
         if not settings.ray_address:
             connect(logical_cpus)
         if pending:
-            say(f"there is no dataset '{EMBEDDED}' yet, so {synthetic.DEFAULT_ROWS} hands are rendered")
-            pins[EMBEDDED] = ingest(synthetic.read(), synthetic.ORIGIN, store, EMBEDDED, on_ray(settings)).version
+            say(f"this recipe needs {to_render} hands in the dataset '{EMBEDDED}', so they are rendered")
+            items = synthetic.read(to_render)
+            pins[EMBEDDED] = ingest(items, synthetic.ORIGIN, store, EMBEDDED, on_ray(settings)).version
         yield pins
+
+
+def _rows_to_render(recipes: Sequence[Recipe], store: Store) -> int:
+    """None, unless `synthetic` is missing, or is the demo's and too small. Any other is the user's own choice."""
+    named = [reference for recipe in recipes for _, reference in references(recipe) if reference.name == EMBEDDED]
+    wanted = max(stage.data.rendered_rows for recipe in recipes for stage in recipe.all_stages.values())
+    if not (named and store.versions(EMBEDDED)):
+        return wanted if named else 0
+    latest = store.open(EMBEDDED)
+    of_the_demo = latest.manifest.origin.synthetic and latest.rows == DEMO_ROWS
+    return wanted if of_the_demo and wanted > DEMO_ROWS and all(one.version is None for one in named) else 0

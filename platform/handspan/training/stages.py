@@ -1,7 +1,7 @@
 """A recipe's stages as jobs. Each starts from the best weights of the one before, with a fresh optimiser."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 
 from handnets.checkpoint import BEST, Checkpoints
 from handnets.contract import PoseModel
@@ -15,7 +15,7 @@ from handspan.training.start import START
 from handspan.training.stream import Stream
 from handspan.training.validation import ValidationSet
 
-_SCHEDULED = {"learning_rate", "warmup", "weight_decay", "precision", "log_every", "validate_every", "checkpoint_every"}
+_SCHEDULED = {field.name for field in fields(Schedule)} - {"steps", "seed"}
 
 
 def stage_jobs(recipe: Recipe, model: PoseModel, folder: Location, inputs: Mapping[str, StageInputs]) -> dict[str, Job]:

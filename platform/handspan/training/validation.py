@@ -15,7 +15,9 @@ from handnets.backend import TorchBackend
 from handnets.contract import PoseModel
 from handnets.fit import Report
 from handnets.folder import predictor_of
-from handspan.evaluation.answers import answer_all, queries_of
+from handspan.evaluation.answers import queries_of
+from handspan.evaluation.compute import compute_scores
+from handspan.evaluation.walk import Walk
 from handspan.store.reading import RowGroup, evenly, read_rows
 
 _PICTURED_ROWS = 12
@@ -40,9 +42,13 @@ class Validator:
 
     def __call__(self, model: PoseModel, step: int) -> Report:
         report, objectives, weights = Report(step), [], []
+        predictor = predictor_of(model)
         for one, rows, queries in zip(self._sets, self._rows, self._queries, strict=True):
-            answers = answer_all(predictor_of(model), queries)
-            numbers = score(answers, [row.sample for row in rows], one.protocol).numbers
+            samples = [row.sample for row in rows]
+            answers = Walk(predictor).answers(queries, samples)
+            numbers = score(answers, samples, one.protocol).numbers
+            if share := compute_scores(answers, predictor.cost)["compute_share"]:
+                numbers["compute_share"] = share
             report.metrics |= {f"{one.prefix}/{name}": value for name, value in numbers.items()}
             report.pictures = report.pictures or _pictures(model, rows, queries, answers)
             if one.objective:

@@ -21,7 +21,10 @@ if TYPE_CHECKING:
     from handspan.tuning.book import Book
 
 # Keys newer than the stored format, at their defaults. Hashing them would cut stored campaigns off from their trials.
-_NOT_HASHED = [("augment.frames", 1), ("augment.shake", 0.15)]
+_NOT_HASHED = [
+    *[("augment.frames", 1), ("augment.shake", 0.15), ("augment.occlusion", 0), ("data.rendered_rows", 4000)],
+    *[("train.freeze", []), ("train.steps_factor", 1), ("train.grow_from", 1)],
+]
 
 
 def tune(campaign: Campaign, settings: Settings) -> dict[str, Any]:

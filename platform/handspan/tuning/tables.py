@@ -20,6 +20,7 @@ _TITLES = {
     "pa_mpjpe_mm": "Aligned (mm)",
     "accel_mm": "Acceleration error (mm)",
     "occluded_mpjpe_mm": "Occluded (mm)",
+    "compute_share": "Compute share",
 }
 
 
@@ -138,7 +139,24 @@ def plot_of(campaign: Campaign, trials: Sequence[Trial]) -> bytes:
         axes.set_yticks(range(len(campaign.spec.variants)), list(campaign.spec.variants), parse_math=False)
         axes.set(xlabel=f"{_TITLES.get(objective, objective)}: mean, standard deviation and each seed")
         axes.invert_yaxis()
-    axes.grid(alpha=0.3)
+    return _png(figure)
+
+
+def compute_plot_of(campaign: Campaign, trials: Sequence[Trial]) -> bytes:
+    """Each trial's error against its compute, named by its variant or number."""
+    objective, figure = campaign.spec.objective, Figure(figsize=(6, 4), layout="constrained")
+    axes = figure.subplots()
+    for trial in trials:
+        point = (trial.metrics["compute_share"], trial.metrics[objective])
+        axes.plot(*point, "o", color="C0")
+        name = trial.variant or str(trial.number)
+        axes.annotate(name, point, (5, 5), textcoords="offset points", fontsize="small", parse_math=False)
+    axes.set(xlabel="Share of the always-fine compute", ylabel=_TITLES.get(objective, objective), xlim=(0, 1.1))
+    return _png(figure)
+
+
+def _png(figure: Figure) -> bytes:
+    figure.axes[0].grid(alpha=0.3)
     out = io.BytesIO()
     figure.savefig(out, format="png", dpi=150)
     return out.getvalue()
@@ -147,4 +165,6 @@ def plot_of(campaign: Campaign, trials: Sequence[Trial]) -> bytes:
 def result_files(campaign: Campaign, trials: Sequence[Trial]) -> dict[str, bytes]:
     table = table_of(campaign, trials)
     texts = {"table.md": table.markdown(), "table.csv": table.csv(), "table.tex": table.latex()}
-    return {name: text.encode() for name, text in texts.items()} | {"plot.png": plot_of(campaign, trials)}
+    files = {name: text.encode() for name, text in texts.items()} | {"plot.png": plot_of(campaign, trials)}
+    gated = [trial for trial in trials if trial.status == "finished" and "compute_share" in trial.metrics]
+    return files | ({"compute.png": compute_plot_of(campaign, gated)} if gated else {})

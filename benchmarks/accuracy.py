@@ -1,0 +1,134 @@
+"""Handspan's models and MediaPipe on the same pictures, with the same boxes and intrinsics, and with no side given.
+
+MediaPipe gets Handspan's crop, which faces the hand, at whichever margin suits it best on each dataset. Errors are
+over the hands that it found. Handspan's models run as exports.
+
+    python -m venv /tmp/mediapipe && /tmp/mediapipe/bin/pip install mediapipe==0.10.21
+    python benchmarks/accuracy.py MODEL... --data mhp-val rhd freihand --mediapipe /tmp/mediapipe/bin/python
+"""
+
+import argparse
+import json
+import subprocess
+import tempfile
+import time
+from dataclasses import replace
+from itertools import compress
+from pathlib import Path
+
+import numpy as np
+
+import handspan
+from handcore.crop import Crop, CropSettings
+from handcore.exported import OnnxBackend
+from handcore.hand import Hand
+from handcore.predictor import Answer, Predictor, Query
+from handcore.protocols import PROTOCOLS, score
+from handcore.sample import Row
+from handspan.serving.export import checked_graph
+from handspan.settings import Settings
+from handspan.store.datasets import Store
+from handspan.store.reading import read_rows
+from handspan.tuning.tables import Table
+
+_MARGINS = (1.5, 2.0, 2.5, 3.0, 4.0)
+_CROP_PX = 320
+_MISS_MM = 100  # what a miss counts as when the margin is chosen
+_COLUMNS = ("mpjpe_mm", "pa_mpjpe_mm", "error_2d_percent", "miss_rate", "side_accuracy", "ms_per_crop", "ms_per_hand")
+
+Run = tuple[list[Answer | None], dict[str, float]]  # an answer for each row, and times
+
+
+def run_handspan(predictor: Predictor, rows: list[Row]) -> Run:
+    crops = [Crop.around(row.box_px, row.camera, predictor.crop) for row in rows]
+    queries = [Query.of(crop, row.pixels(crop), "unknown", {}) for crop, row in zip(crops, rows, strict=True)]
+    start = time.perf_counter()
+    answers = [predictor.answer([query])[0] for query in queries]
+    whole_ms, seconds = 1000 * (time.perf_counter() - start) / len(rows), []
+    for query, answer in list(zip(queries, answers, strict=True))[:40]:
+        start = time.perf_counter()
+        predictor.answer([Query.of(query.crops[0], query.pixels[0], answer.hand.side, {})])
+        seconds.append(time.perf_counter() - start)
+    return [*answers], {"ms_per_hand": whole_ms, "ms_per_crop": 1000 * float(np.median(seconds))}
+
+
+def run_mediapipe(python: str, rows: list[Row], margin: float) -> Run:
+    crops = [Crop.around(row.box_px, row.camera, CropSettings(_CROP_PX, margin)) for row in rows]
+    with tempfile.TemporaryDirectory() as temporary:
+        given, out = Path(temporary, "crops.npy"), Path(temporary, "found.json")
+        np.save(given, np.stack([row.pixels(crop) for row, crop in zip(rows, crops, strict=True)]))
+        done = subprocess.run([python, Path(__file__).with_name("_mediapipe.py"), given, out], capture_output=True)
+        if done.returncode:
+            raise SystemExit(done.stderr.decode()[-2000:])
+        found = json.loads(out.read_text())
+    answers = [_in_the_box(hands, crop, margin) for hands, crop in zip(found.pop("hands"), crops, strict=True)]
+    return answers, found | {"margin": margin}
+
+
+def _in_the_box(hands: list[dict], crop: Crop, margin: float) -> Answer | None:
+    def off_centre(hand: dict) -> float:
+        return float(np.abs((np.min(hand["shares"], axis=0) + np.max(hand["shares"], axis=0)) / 2 - 0.5).max())
+
+    hand = min(hands, key=off_centre, default=None)
+    if hand is None or off_centre(hand) > 0.5 / margin:
+        return None
+    joints_px, joints_mm = np.array(hand["shares"]) * crop.size - 0.5, 1000 * np.array(hand["metres"])
+    joints_mm -= joints_mm[0]
+    wrist_mm = crop.wrist_mm(joints_mm, joints_px)
+    return Answer(Hand(crop.to_source_px(joints_px), crop.to_source_mm(joints_mm), wrist_mm, hand["side"]), {})
+
+
+def scored(run: Run, rows: list[Row], shared: list[bool]) -> dict[str, float]:
+    answers, samples = list(compress(run[0], shared)), [row.sample for row in compress(rows, shared)]
+    numbers = score(answers, samples, PROTOCOLS["default"]).numbers
+    sides = [answer.hand.side == row.sample.side for answer, row in zip(run[0], rows, strict=True) if answer]
+    rates = {"miss_rate": 1 - len(sides) / len(rows), "side_accuracy": float(np.mean(sides))}
+    return {"hands": len(samples), **{key: numbers[key] for key in _COLUMNS[:3]}, **rates, **run[1]}
+
+
+def compared(predictors: dict[str, Predictor], rows: list[Row], python: str) -> dict[str, dict[str, float]]:
+    def cost(run: Run) -> float:
+        own = scored(run, rows, [answer is not None for answer in run[0]])
+        return own["mpjpe_mm"] + own["miss_rate"] * (_MISS_MM - own["mpjpe_mm"])
+
+    peer = min((run_mediapipe(python, rows, margin) for margin in _MARGINS), key=cost)
+    runs = {f"MediaPipe {peer[1].pop('version')}": peer} | {
+        name: run_handspan(p, rows) for name, p in predictors.items()
+    }
+    return {name: scored(run, rows, [answer is not None for answer in peer[0]]) for name, run in runs.items()}
+
+
+def exported(model: str) -> Predictor:
+    predictor = handspan.load(model)
+    if isinstance(predictor.backend, OnnxBackend):
+        return predictor
+    return replace(predictor, backend=OnnxBackend(checked_graph(predictor)[0]))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("models", nargs="*", metavar="MODEL")
+    parser.add_argument("--data", nargs="+", required=True, help="every row of each, unless it names a split")
+    parser.add_argument("--mediapipe", required=True, metavar="PYTHON", help="the interpreter that has it")
+    parser.add_argument("--json", action="store_true")
+    options = parser.parse_args()
+    store, predictors = Store(Settings.from_environment().storage), {name: exported(name) for name in options.models}
+    results = {}
+    for name in options.data:
+        rows = read_rows(store.open(name).row_groups)
+        rows = list(compress(rows, PROTOCOLS["default"].scorable([row.sample for row in rows])))
+        results[name] = compared(predictors, rows, options.mediapipe)
+    lines = [
+        [data, model, one["hands"], one.get("margin"), *map(one.get, _COLUMNS)]
+        for data, models in results.items()
+        for model, one in models.items()
+    ]
+    print(
+        json.dumps(results)
+        if options.json
+        else Table(["data", "model", "hands", "margin", *_COLUMNS], lines).markdown()
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,96 @@
+"""ACE-Net's gate against simpler ways to spend the same compute. Every track is walked in order, as an export.
+
+python benchmarks/gates.py MODEL DATA [--budgets 0.05 0.3]
+"""
+
+import argparse
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+import handspan
+from handcore.exported import OnnxBackend
+from handcore.predictor import Answer, Predictor, Query
+from handcore.protocols import PROTOCOLS, score
+from handcore.sample import Sample
+from handspan.evaluation.answers import queries_of
+from handspan.evaluation.compute import compute_scores
+from handspan.evaluation.walk import Walk, follows, track_order
+from handspan.serving.export import checked_graph
+from handspan.settings import Settings
+from handspan.store.datasets import Store
+from handspan.store.reading import read_rows
+from handspan.tuning.tables import Table
+
+_REPEATS = 5  # of each blind policy, with other phases and draws; and of the timing
+_COLUMNS = ("mpjpe_mm", "accel_mm", "fine_share", "compute_share", "ms_per_frame")
+
+
+def forced(model: Predictor, queries: Sequence[Query], firsts: np.ndarray, fine: np.ndarray) -> list[Answer]:
+    settings, answers = [model.with_fine_budget(0), model.with_fine_budget(1)], []
+    for query, first, choice in zip(queries, firsts, fine.tolist(), strict=True):
+        answers += settings[choice].answer([query.after(None if first else answers[-1])])
+    return answers
+
+
+def blind_policies(firsts: np.ndarray, count: int, repeat: int) -> dict[str, np.ndarray]:
+    """Each has exactly `count` fine frames, with every track's first among them."""
+    others, spare = np.flatnonzero(~firsts), count - int(firsts.sum())
+    even, chance = firsts.copy(), firsts.copy()
+    phase = 0.5 + 0.49 * (repeat + 0.5) / _REPEATS  # a track's first frame was fine, so the next need not be soon
+    even[others[((np.arange(spare) + phase) * len(others) / max(spare, 1)).astype(int)]] = True
+    chance[np.random.default_rng(repeat).choice(others, spare, replace=False)] = True
+    return {"every k-th frame": even, "random gate": chance}
+
+
+def compare(
+    model: Predictor, queries: list[Query], samples: list[Sample], budgets: list[float]
+) -> dict[str, list[dict]]:
+    firsts = np.array([not at or not follows(sample, samples[at - 1]) for at, sample in enumerate(samples)])
+    runs: dict[str, list[dict]] = defaultdict(list)
+
+    def note(name: str, answers: list[Answer]) -> int:
+        runs[name].append(score(answers, samples, PROTOCOLS["default"]).values | compute_scores(answers, model.cost))
+        return sum(bool(answer.fine) for answer in answers)
+
+    for repeat in range(_REPEATS):
+        for name, budget in (("always coarse", 0), ("always fine", 1)):
+            note(name, Walk(model.with_fine_budget(budget)).answers(queries, samples))
+        count = note("learned gate", Walk(model).answers(queries, samples))
+        for name, fine in blind_policies(firsts, count, repeat).items():
+            note(name, forced(model, queries, firsts, fine))
+    for budget in budgets:
+        note(f"learned gate, budget {budget:g}", Walk(model.with_fine_budget(budget)).answers(queries, samples))
+    return runs
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("model")
+    parser.add_argument("data")
+    parser.add_argument("--budgets", nargs="*", type=float, default=[], help="more points on the learned gate's curve")
+    parser.add_argument("--torch", action="store_true", help="run the model as it is, not as an export")
+    parser.add_argument("--json", action="store_true")
+    options = parser.parse_args()
+    model = handspan.load(options.model)
+    if not (options.torch or isinstance(model.backend, OnnxBackend)):
+        model = replace(model, backend=OnnxBackend(checked_graph(model)[0]))
+    rows = read_rows(Store(Settings.from_environment().storage).open(options.data, ("test", "val")).row_groups)
+    rows = [rows[at] for at in track_order([row.sample for row in rows])]
+    queries = queries_of(rows, model.crop, PROTOCOLS["default"])
+    runs = compare(model, queries, [row.sample for row in rows], options.budgets)
+    means = {
+        name: {key: float(np.mean([run[key] for run in these])) for key in _COLUMNS} for name, these in runs.items()
+    }
+    lines = [
+        [name, *(f"{means[name][key]:.3f}" for key in _COLUMNS), f"{np.std([run['mpjpe_mm'] for run in these]):.2f}"]
+        for name, these in runs.items()
+    ]
+    print(json.dumps(means) if options.json else Table(["policy", *_COLUMNS, "mpjpe_mm std"], lines).markdown())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,151 @@
+"""The lifter's network and losses."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from handcore.crop import CropSettings
+from handcore.rendering.rig import mean_rig
+from handcore.skeleton import BONES, JOINTS, bone_lengths
+from handnets.backbone import Backbone
+from handnets.contract import Losses, Output, PoseModel, State, TensorBatch
+from handnets.heatmaps import from_px, heatmap_loss, normalised, soft_argmax, to_px
+from handnets.lifter.settings import LifterSettings
+from handnets.lifter.transformer import JointTransformer
+from handnets.terms import labelled_mpjpe, lengths, mean_distance, side_loss
+
+_HEATMAP_SIGMA = 1 / 48  # of the crop
+# Layers work in these units. Stored weights depend on them.
+_HALF_CROP_MM = 95.0
+_DEPTH_UNIT_MM = 40.0
+_ERROR_UNIT_MM = 20.0
+_NUDGE_UNIT = 0.05  # of half the crop
+_DISTANCE_MM = 600.0  # the network does not know the camera, so perspective is undone as if the hand were here
+_CONTRAST = 55.0
+_TRIANGLES = [(0, 5, 17)] + [
+    (0, child - 3, child) if child % 4 == 0 else (parent, child, child + 1) for parent, child in BONES
+]
+_TRIANGLES[1] = (0, 2, 9)  # the thumb against the palm
+
+
+class Lifter(PoseModel):
+    any_size = True
+    settings: LifterSettings
+    bones: Tensor
+    bone_lengths_mm: Tensor
+
+    def __init__(self, settings: LifterSettings, *, pretrained: bool) -> None:
+        super().__init__(settings, CropSettings(settings.crop_size, settings.crop_margin))
+        width = settings.width
+        self.backbone = Backbone(settings.backbone, pretrained=pretrained, strides=(8, 16))
+        self.laterals = nn.ModuleList(
+            nn.Sequential(nn.Conv2d(channels, width, 1, bias=False), nn.BatchNorm2d(width))
+            for channels in self.backbone.channels
+        )
+        self.blends = nn.ModuleList(
+            nn.Sequential(nn.ReLU(), nn.Conv2d(width, width, 3, 1, 1, bias=False), nn.BatchNorm2d(width))
+            for _ in range(2)
+        )
+        self.to_maps = nn.Conv2d(width, 4 * JOINTS, 1)  # each cell holds four of a heatmap's
+        self.transformer = JointTransformer(width, settings.blocks, self.backbone.channels[-1])
+        self.per_joint = nn.Linear(width, 7)  # a 2D nudge, a 3D offset, the expected error and a facing
+        self.per_hand = nn.Linear(width, 2)  # the scale and the side
+        for layer in (self.per_joint, self.per_hand):
+            layer.weight.data.mul_(0.1)
+            nn.init.zeros_(layer.bias)
+        self.register_buffer("bones", torch.tensor(BONES).T, persistent=False)
+        self.register_buffer("bone_lengths_mm", torch.tensor(bone_lengths(mean_rig().joints_mm)).float(), False)
+
+    def forward(self, crops: Tensor, state: State, follows: Tensor | None = None) -> tuple[Output, State]:
+        features, log_maps, context = self._features(crops.flatten(0, 1))
+        maps = log_maps.exp()
+        points = soft_argmax(maps)
+        doubt = (-(maps * log_maps).sum(dim=(2, 3))[..., None] - math.log(maps.shape[-1] ** 2 / 20)).detach()
+        looks = (4 * functional.avg_pool2d(maps.detach(), 2)).flatten(2) @ features.flatten(2).transpose(1, 2)
+        sighted = torch.ones_like(context[:, :1])
+        if self.training:
+            sighted = (torch.rand_like(sighted) >= self.settings.blind_rate).float()
+        tokens = self.transformer(points.detach(), doubt, looks.float(), context, sighted).float()
+
+        with torch.autocast(crops.device.type, enabled=False):  # millimetres need more digits than bfloat16 has
+            nudge, offset, error, facing = self.per_joint(tokens).split([2, 3, 1, 1], dim=2)
+            scale, side = self.per_hand(tokens.mean(dim=1)).unbind(dim=1)
+            side = side + (facing[..., 0] * _windings(points.detach())).sum(dim=1)
+            refined = points + _NUDGE_UNIT * nudge
+            depth_mm = _DEPTH_UNIT_MM * offset[..., 2:]
+            nearness = 1 + (depth_mm - depth_mm.mean(dim=1, keepdim=True)) / _DISTANCE_MM
+            across = refined * nearness + _NUDGE_UNIT * offset[..., :2]
+            joints_mm = torch.cat([_HALF_CROP_MM * (0.3 * scale).exp()[:, None, None] * across, depth_mm], dim=2)
+            expected_mm = _ERROR_UNIT_MM * error[:, 1:, 0].exp()
+
+        def rows(tensor: Tensor) -> Tensor:
+            return tensor.unflatten(0, crops.shape[:2])
+
+        output = Output(
+            rows(joints_mm - joints_mm[:, :1]),
+            rows(to_px(refined, self.crop.size)),
+            rows(side * sighted[:, 0]),
+            expected_error_mm=rows(functional.pad(expected_mm, (1, 0))),  # the wrist is the origin
+            extras={"log_maps": rows(log_maps), "points": rows(points)},
+        )
+        return output, state
+
+    def losses(self, output: Output, batch: TensorBatch) -> Losses:
+        weights, size, log_maps = self.settings.loss, self.crop.size, output.extras["log_maps"]
+        points, seen, known = from_px(batch["joints_px"], size), batch["seen_px"], batch["known_mm"]
+        errors_mm = lengths(output.joints_mm - batch["joints_mm"])
+        in_2d = [output.joints_px, to_px(output.extras["points"], size)]
+        assert output.expected_error_mm is not None
+        expected = output.expected_error_mm[..., 1:]
+        # Least where `expected` is the mean error.
+        surprise = errors_mm.detach()[..., 1:] / expected + (expected / _ERROR_UNIT_MM).log()
+        sigma_cells = max(_HEATMAP_SIGMA * log_maps.shape[-1], 0.5)  # narrower would snap to the cells
+        terms = {
+            "joints_3d": (errors_mm * known).mean(),
+            "joints_2d": weights.joints_2d * 50 / size * mean_distance(torch.stack(in_2d), batch["joints_px"], seen),
+            "heatmaps": weights.heatmaps * heatmap_loss(log_maps, points, seen, sigma_cells),
+            "expected_error": weights.expected_error * (surprise * known[..., 1:]).mean(),
+            "side": weights.side * side_loss(output.side_logit, batch),
+        }
+        if weights.bones:
+            parents, children = output.joints_mm[..., self.bones, :].unbind(dim=-3)
+            flat = batch["known_px"].all(dim=-1, keepdim=True) & ~known.any(dim=-1, keepdim=True)
+            terms["bones"] = weights.bones * ((lengths(children - parents) - self.bone_lengths_mm).abs() * flat).mean()
+        return Losses(terms, {"mpjpe_mm": labelled_mpjpe(output.joints_mm, batch)})
+
+    def joint_maps(self, crops: Tensor) -> Tensor:
+        return self._features(crops[:, 0])[1].exp()
+
+    def _features(self, crops: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The stride-8 features, stride-4 log-heatmaps, and the pooled last map."""
+        pyramid = self.backbone(self._exposed(crops))
+        *finer, features = (lateral(level) for lateral, level in zip(self.laterals, pyramid, strict=True))
+        for level, blend in zip(finer[::-1], self.blends, strict=True):
+            features = blend(level + functional.interpolate(features, level.shape[2:]))
+        cells = crops.shape[-1] // 8
+        if features.shape[-1] != cells:  # Inception's convolutions do not pad
+            features = functional.interpolate(features, (cells, cells), mode="bilinear")
+        features = functional.relu(features)
+        log_maps = normalised(functional.pixel_shuffle(self.to_maps(features).contiguous(), 2))
+        return features, log_maps, pyramid[-1].float().mean(dim=(2, 3))
+
+    def _exposed(self, crops: Tensor) -> Tensor:
+        """With the brightness and contrast of the middle, where the hand is, brought near to standard ones."""
+        quarter = crops.shape[-1] // 4
+        middle = crops[..., quarter:-quarter:2, quarter:-quarter:2].float()
+        mean = middle.mean(dim=(1, 2, 3), keepdim=True)
+        gain = _CONTRAST / ((middle - mean).square().mean(dim=(1, 2, 3), keepdim=True) + 15**2).sqrt()
+        return torch.addcmul(118 - mean * gain, crops.float(), gain)
+
+
+def _windings(points: Tensor) -> Tensor:
+    """[N, 21] signed areas: of the palm, and of the bend at each joint.
+
+    Mirroring reverses them, and leaves alone which face of the hand shows. The side is the product of the two, and a
+    network that has to find that product by itself stays at chance for thousands of steps.
+    """
+    a, b, c = (points[:, list(corner)] for corner in zip(*_TRIANGLES, strict=True))
+    (x, y), (u, v) = (b - a).unbind(dim=2), (c - b).unbind(dim=2)
+    return (8 * (x * v - y * u)).tanh()

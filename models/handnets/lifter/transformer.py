@@ -1,0 +1,57 @@
+"""From each joint's place and look to a token that knows the whole hand."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from handcore.skeleton import INDEX_MCP, JOINTS, WRIST
+from handnets.lifter.settings import HEAD_WIDTH
+
+_SHAPE_WIDTH = 256
+
+
+class _Block(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.heads = width // HEAD_WIDTH
+        self.before = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.after = nn.Linear(width, width)
+        self.affinity = nn.Parameter(torch.zeros(self.heads, JOINTS, JOINTS))  # of one joint for another
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
+        )
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        query, key, value = self.before(tokens).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        attention = (query @ key.transpose(2, 3) / HEAD_WIDTH**0.5 + 10 * self.affinity).softmax(dim=-1)
+        tokens = tokens + self.after((attention @ value).transpose(1, 2).flatten(2))
+        return tokens + self.mlp(tokens)
+
+
+class JointTransformer(nn.Module):
+    def __init__(self, width: int, blocks: int, context: int) -> None:
+        super().__init__()
+        self.from_look = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width))
+        self.from_place = nn.Linear(4, width)
+        self.from_shape = nn.Sequential(
+            nn.Linear(5 * JOINTS, _SHAPE_WIDTH), nn.GELU(), nn.Linear(_SHAPE_WIDTH, _SHAPE_WIDTH)
+        )
+        self.from_context = nn.Sequential(nn.LayerNorm(context), nn.Linear(context, _SHAPE_WIDTH))
+        self.to_joints = nn.Linear(_SHAPE_WIDTH, JOINTS * width)
+        self.blocks = nn.Sequential(*(_Block(width) for _ in range(blocks)), nn.LayerNorm(width))
+
+    def forward(self, points: Tensor, doubt: Tensor, looks: Tensor, context: Tensor, sighted: Tensor) -> Tensor:
+        """`points` [N, 21, 2], their `doubt` [N, 21, 1], and image features that count if `sighted` [N, 1] is 1."""
+        centred = 3 * (points - points.mean(dim=1, keepdim=True))
+        shape = self.from_shape(torch.cat([centred, _upright(centred), doubt], dim=2).flatten(1))
+        whole = self.to_joints(functional.gelu(shape + sighted * self.from_context(context)))
+        own = self.from_place(torch.cat([centred, doubt, sighted[:, None].expand_as(doubt)], dim=2))
+        return self.blocks(whole.unflatten(1, (JOINTS, -1)).float() + own + sighted[:, None] * self.from_look(looks))
+
+
+def _upright(points: Tensor) -> Tensor:
+    """Turned so that the palm points one way. Depth does not depend on that turn, which would be slow to learn."""
+    palm = points[:, INDEX_MCP::4].mean(dim=1, keepdim=True) - points[:, WRIST : WRIST + 1]
+    cos, sin = (palm / (palm.square().sum(dim=2, keepdim=True) + 0.1).sqrt()).unbind(dim=2)
+    x, y = points.unbind(dim=2)
+    return torch.stack([x * cos + y * sin, y * cos - x * sin], dim=2)
