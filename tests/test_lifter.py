@@ -10,7 +10,6 @@ import torch
 
 import handspan
 from handcore.batches import Augmentation, make_batch
-from handcore.errors import InputError
 from handcore.hand import Hand
 from handcore.images import encode_png
 from handcore.predictor import Answer
@@ -19,7 +18,7 @@ from handcore.sample import Sample
 from handcore.skeleton import unknown_joints
 from handnets import heatmaps
 from handnets.folder import save_model
-from handnets.lifter.settings import LifterLoss, LifterSettings
+from handnets.lifter.settings import LifterSettings
 from handnets.schedule import Schedule
 from handnets.step import Stepper
 from handspan.config.loading import load_recipe
@@ -27,9 +26,7 @@ from handspan.evaluation.confidence import confidence_scores
 from handspan.readers import synthetic
 from handspan.registry.models import open_model
 from handspan.serving.export import export
-from handspan.settings import Settings
 from handspan.training.launch import _rows_to_render
-from handspan.training.start import Start
 from helpers import ingest_here, right_hand, rows_of, store, write
 
 TINY = {"backbone": "test_resnet", "pretrained": False, "crop_size": 64, "width": 32, "blocks": 1}
@@ -83,10 +80,10 @@ def test_rows_with_only_2d_labels_train_the_backbone_and_feed_no_3d_loss(hands):
         replace(row, sample=replace(row.sample, joints_mm=unknown_joints(3), side="unknown"))
         for row in rows_of(hands)[:4]
     ]
-    model = tiny_lifter(loss=LifterLoss(bones=1))
+    model = tiny_lifter()
     values = stepper_of(model)(batch_of(flat, model), 0)
     assert [float(values[f"loss/{name}"]) for name in ("joints_3d", "expected_error", "side")] == [0, 0, 0]
-    assert all(values[f"loss/{name}"] > 0 for name in ("joints_2d", "heatmaps", "bones"))
+    assert all(values[f"loss/{name}"] > 0 for name in ("joints_2d", "heatmaps"))
     assert next(model.backbone.parameters()).grad.abs().sum() > 0
 
 
@@ -97,20 +94,6 @@ def test_a_hand_shown_the_wrong_way_round_keeps_only_its_2d_labels(hands):
     assert batch["seen_px"].all()
     assert batch["joints_px"][wrong].all()
     assert not (batch["known_px"][wrong].any() or batch["known_mm"][wrong].any())
-
-
-def test_crops_grow_to_their_full_size_and_labels_need_not(hands):
-    schedule = Schedule(100, grow_from=0.5)
-    assert [schedule.crop_size(step, 128) for step in (1, 40, 41, 80, 81, 100)] == [64, 64, 96, 96, 128, 128]
-    assert Schedule(100).crop_size(1, 128) == 128
-    model, seen = tiny_lifter(crop_size=128), []
-    model.register_forward_hook(
-        lambda _, inputs, result: seen.append((inputs[0].shape[-1], result[0].joints_px.mean()))
-    )
-    stepper_of(model)(batch_of(rows_of(hands)[:2], model), 0, 64)
-    assert (seen[0][0], seen[0][1].item()) == (64, pytest.approx(63.5, abs=8))
-    with pytest.raises(InputError, match="one size only"):
-        Start.of(load_recipe("ace-small", {"train.grow_from": 0.5}), Settings.from_environment())
 
 
 def test_expected_errors_reach_the_hand_the_files_and_the_export(lifter_folder, cli, tmp_path):
@@ -177,3 +160,11 @@ def test_the_demos_few_hands_are_replaced_but_the_users_own_are_not(monkeypatch)
     )
     ingest_here(synthetic.read(5), synthetic.ORIGIN, "synthetic")
     assert to_render("general-clean") == 0
+
+
+def test_a_refitted_crop_is_as_tight_at_any_rotation_as_at_inference(hands):
+    model = tiny_lifter()
+    joints_px = batch_of(rows_of(hands)[:24], model, rotation_deg=180, refit=True, scale=0, shift=0)["joints_px"][:, 0]
+    low, high = joints_px.min(axis=1), joints_px.max(axis=1)
+    assert (high - low).max(axis=1) == pytest.approx(64 / model.crop.margin, rel=0.08)
+    assert (low + high) / 2 == pytest.approx(31.5, abs=1.5)

@@ -9,7 +9,7 @@ import numpy as np
 from handcore.crop import Crop, CropSettings
 from handcore.errors import InputError
 from handcore.sample import Row, Sample
-from handcore.skeleton import WRIST, known
+from handcore.skeleton import WRIST, known, tight_box
 
 # B rows by T pictures. Joints are in the crop's frame, zero where their mask is false.
 #   crops [B,T,H,W,3] uint8      axes [B,T,3,3] source camera to crop
@@ -24,6 +24,7 @@ MAX_FRAMES = 16  # a clip comes from one stored row group
 @dataclass(frozen=True)
 class Augmentation:
     rotation_deg: float = 30.0
+    refit: bool = False  # frame the joints as they lie after the rotation, as a box at inference does
     scale: float = 0.15  # the view widens or narrows by up to this share
     shift: float = 0.08  # in box sides
     colour: float = 0.25
@@ -93,7 +94,7 @@ def _augmented(
             shaken = framing + how.shake * rng.uniform(-1, 1, 4) if len(clip) > 1 else framing
             roll, scale, right, down = shaken
             crop = Crop.around(
-                row.box_px,
+                _refitted(row, roll * how.rotation_deg) if how.refit else row.box_px,
                 row.camera,
                 settings,
                 mirrored=mirrored,
@@ -107,6 +108,16 @@ def _augmented(
             pixels = cv2.transform(pixels, colours)
             pixels = pixels if blur is None else cv2.filter2D(pixels, -1, blur)
             yield {"crops": pixels, **_labels(row.sample, crop, wrong_side)}
+
+
+def _refitted(row: Row, roll_deg: float) -> np.ndarray:
+    """A box in the source picture whose crop, rolled by this angle, is tight round the joints."""
+    if row.sample.box_from != "joints":
+        return row.box_px
+    turn = cv2.getRotationMatrix2D((0, 0), -roll_deg, 1)[:, :2]
+    low, high = tight_box(row.sample.joints_px @ turn.T).reshape(2, 2)
+    centre, half = (low + high) / 2 @ turn, (high - low).max() / 2
+    return np.concatenate([centre - half, centre + half])
 
 
 def _labels(sample: Sample, crop: Crop, wrong_side: bool) -> Batch:

@@ -37,7 +37,6 @@ class Losses:
 
 
 class PoseModel(nn.Module, ABC):
-    any_size = False  # it also takes its crop shrunk, as floats, and still answers in the whole crop's pixels
     frozen: tuple[str, ...] = ()
     progress = 1.0  # the share of its stage's steps that training has done, for losses that change over time
     template_mm: Tensor  # [21, 3], the mean training pose

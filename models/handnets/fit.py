@@ -57,7 +57,7 @@ def fit(
         # Seeded by the step, so that a resumed run draws what an unbroken one would have.
         torch.manual_seed(int(np.random.SeedSequence([schedule.seed, step, rank]).generate_state(1)[0]))
         model.progress = step / schedule.steps
-        meter.add(stepper(batch, schedule.rate(step), schedule.crop_size(step, model.crop.size)))
+        meter.add(stepper(batch, schedule.rate(step)))
 
         last = step == schedule.steps
         validating = last or step % schedule.validate_every == 0

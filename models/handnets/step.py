@@ -4,7 +4,6 @@ import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
-from torch.nn import functional
 
 from handcore.batches import Batch
 from handnets.contract import PoseModel
@@ -36,16 +35,12 @@ class Stepper:
         if dist.is_initialized() and dist.get_world_size() > 1:
             self._network = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
 
-    def __call__(self, arrays: Batch, learning_rate: float, crop_size: int | None = None) -> dict[str, Tensor]:
+    def __call__(self, arrays: Batch, learning_rate: float) -> dict[str, Tensor]:
         """Takes the step. The values to log stay on the device: reading them would wait for it."""
         # Pixels travel as uint8, and their [H, W, 3] layout is already channels-last.
         batch = {name: self._sent(array) for name, array in arrays.items()}
-        crops = batch["crops"].permute(0, 1, 4, 2, 3)
-        if crop_size not in (None, crops.shape[-1]):
-            shrunk = functional.interpolate(crops.flatten(0, 1).float(), crop_size, mode="bilinear", antialias=True)
-            crops = shrunk.unflatten(0, crops.shape[:2])
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
-            output, _ = self._network(crops, {}, batch["follows"])
+            output, _ = self._network(batch["crops"].permute(0, 1, 4, 2, 3), {}, batch["follows"])
         losses = self.model.losses(output, batch)
         total = torch.stack(list(losses.terms.values())).sum()
         self.optimiser.zero_grad()

@@ -7,8 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from handcore.crop import CropSettings
-from handcore.rendering.rig import mean_rig
-from handcore.skeleton import BONES, JOINTS, bone_lengths
+from handcore.skeleton import BONES, JOINTS
 from handnets.backbone import Backbone
 from handnets.contract import Losses, Output, PoseModel, State, TensorBatch
 from handnets.heatmaps import from_px, heatmap_loss, normalised, soft_argmax, to_px
@@ -31,10 +30,7 @@ _TRIANGLES[1] = (0, 2, 9)  # the thumb against the palm
 
 
 class Lifter(PoseModel):
-    any_size = True
     settings: LifterSettings
-    bones: Tensor
-    bone_lengths_mm: Tensor
 
     def __init__(self, settings: LifterSettings, *, pretrained: bool) -> None:
         super().__init__(settings, CropSettings(settings.crop_size, settings.crop_margin))
@@ -55,8 +51,6 @@ class Lifter(PoseModel):
         for layer in (self.per_joint, self.per_hand):
             layer.weight.data.mul_(0.1)
             nn.init.zeros_(layer.bias)
-        self.register_buffer("bones", torch.tensor(BONES).T, persistent=False)
-        self.register_buffer("bone_lengths_mm", torch.tensor(bone_lengths(mean_rig().joints_mm)).float(), False)
 
     def forward(self, crops: Tensor, state: State, follows: Tensor | None = None) -> tuple[Output, State]:
         features, log_maps, context = self._features(crops.flatten(0, 1))
@@ -101,7 +95,7 @@ class Lifter(PoseModel):
         expected = output.expected_error_mm[..., 1:]
         # Least where `expected` is the mean error.
         surprise = errors_mm.detach()[..., 1:] / expected + (expected / _ERROR_UNIT_MM).log()
-        sigma_cells = max(_HEATMAP_SIGMA * log_maps.shape[-1], 0.5)  # narrower would snap to the cells
+        sigma_cells = _HEATMAP_SIGMA * log_maps.shape[-1]
         terms = {
             "joints_3d": (errors_mm * known).mean(),
             "joints_2d": weights.joints_2d * 50 / size * mean_distance(torch.stack(in_2d), batch["joints_px"], seen),
@@ -109,10 +103,6 @@ class Lifter(PoseModel):
             "expected_error": weights.expected_error * (surprise * known[..., 1:]).mean(),
             "side": weights.side * side_loss(output.side_logit, batch),
         }
-        if weights.bones:
-            parents, children = output.joints_mm[..., self.bones, :].unbind(dim=-3)
-            flat = batch["known_px"].all(dim=-1, keepdim=True) & ~known.any(dim=-1, keepdim=True)
-            terms["bones"] = weights.bones * ((lengths(children - parents) - self.bone_lengths_mm).abs() * flat).mean()
         return Losses(terms, {"mpjpe_mm": labelled_mpjpe(output.joints_mm, batch)})
 
     def joint_maps(self, crops: Tensor) -> Tensor:
@@ -124,7 +114,7 @@ class Lifter(PoseModel):
         *finer, features = (lateral(level) for lateral, level in zip(self.laterals, pyramid, strict=True))
         for level, blend in zip(finer[::-1], self.blends, strict=True):
             features = blend(level + functional.interpolate(features, level.shape[2:]))
-        cells = crops.shape[-1] // 8
+        cells = self.crop.size // 8
         if features.shape[-1] != cells:  # Inception's convolutions do not pad
             features = functional.interpolate(features, (cells, cells), mode="bilinear")
         features = functional.relu(features)
@@ -133,7 +123,7 @@ class Lifter(PoseModel):
 
     def _exposed(self, crops: Tensor) -> Tensor:
         """With the brightness and contrast of the middle, where the hand is, brought near to standard ones."""
-        quarter = crops.shape[-1] // 4
+        quarter = self.crop.size // 4
         middle = crops[..., quarter:-quarter:2, quarter:-quarter:2].float()
         mean = middle.mean(dim=(1, 2, 3), keepdim=True)
         gain = _CONTRAST / ((middle - mean).square().mean(dim=(1, 2, 3), keepdim=True) + 15**2).sqrt()

@@ -18,7 +18,6 @@ class LifterLoss:
 
     joints_2d: float = 2.0  # mean distance, in per cent of the crop
     heatmaps: float = 6.0
-    bones: float = 0.0  # on rows with only 2D labels: how far the bones' lengths are from an average hand's
     expected_error: float = 2.0
     side: float = 10.0
 
@@ -31,8 +30,8 @@ class LifterSettings:
     kind: Literal["lifter"] = "lifter"
     backbone: str = "resnet18.a1_in1k"
     pretrained: bool = True
-    crop_size: int = 128
-    crop_margin: float = 1.35
+    crop_size: int = 96
+    crop_margin: float = 1.25
     width: int = 128  # of the feature map and of a joint's token
     blocks: int = 2
     blind_rate: float = 0.1  # the share of training rows that are lifted from their 2D joints alone

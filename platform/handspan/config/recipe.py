@@ -72,7 +72,6 @@ class Train(Section):
     warmup: float = Field(default=0.05, ge=0, lt=1)
     weight_decay: float = Field(default=0.0, ge=0)
     freeze: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()  # parts of the model
-    grow_from: float = Field(default=1.0, gt=0, le=1)
     precision: Precision = "auto"
     workers: Count = 1
     device: Literal["auto", "cpu", "gpu"] = "auto"

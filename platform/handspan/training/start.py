@@ -37,10 +37,6 @@ class Start:
         model = wanted.build(fresh=parent is None)
         for stage in recipe.all_stages.values():
             model.require_parts(stage.train.freeze)
-            if stage.train.grow_from < 1 and not model.any_size:
-                raise InputError(
-                    f"train.grow_from: the model '{wanted.kind}' takes crops of one size only; set it to 1"
-                )
         if parent:
             try:
                 model.load_state_dict(parent.model.state_dict())

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 # Keys newer than the stored format, at their defaults. Hashing them would cut stored campaigns off from their trials.
 _NOT_HASHED = [
     *[("augment.frames", 1), ("augment.shake", 0.15), ("augment.occlusion", 0), ("data.rendered_rows", 4000)],
-    *[("train.freeze", []), ("train.steps_factor", 1), ("train.grow_from", 1)],
+    ("augment.refit", False),
+    *[("train.freeze", []), ("train.steps_factor", 1)],
 ]
 
 

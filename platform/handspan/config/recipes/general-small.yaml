@@ -2,17 +2,24 @@
 model:
   kind: lifter
   backbone: resnet18.a1_in1k
-  crop_size: 128
+  crop_size: 96
 data:
   train: {synthetic: 0.7, yolo-hands: 0.3}
   rendered_rows: 50000
   val_rows: 512
-  augment: {rotation_deg: 180, scale: 0.15, shift: 0.07, colour: 0.35, motion_blur: 0.15, occlusion: 0.2, wrong_side: 0.2}
+  augment:
+    rotation_deg: 180
+    refit: true
+    scale: 0.1
+    shift: 0.05
+    colour: 0.35
+    motion_blur: 0.15
+    occlusion: 0.2
+    wrong_side: 0.2
 train:
-  steps: 9000
-  batch_size: 48
+  steps: 7500
+  batch_size: 64
   learning_rate: 2e-3
-  grow_from: 0.5
   warmup: 0.03
   weight_decay: 0.05
   validate_every: 1500
