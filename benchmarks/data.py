@@ -1,6 +1,7 @@
 """How ingest and streaming scale. Linux only: memory is the summed PSS of every process, Ray's included.
 
 python benchmarks/data.py scaling     ingest and one streamed pass, at 4,000 and 40,000 rows
+python benchmarks/data.py rendering   labelled JPEGs of rendered hands, per second of CPU time
 python benchmarks/data.py interhand   ingest of generated annotations for 1.4 million InterHand2.6M images
 """
 
@@ -8,6 +9,7 @@ import argparse
 import json
 import os
 import tempfile
+import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -21,7 +23,7 @@ from handcore.crop import CropSettings
 from handcore.images import encode_jpeg
 from handcore.rendering.scene import Scene
 from handspan import cluster
-from handspan.readers import reader_for
+from handspan.readers import reader_for, synthetic
 from handspan.settings import Settings
 from handspan.store.datasets import Store
 from handspan.store.ingest import ingest, on_ray
@@ -104,9 +106,17 @@ def interhand(folder: Path) -> dict[str, float]:
     return measured(lambda: ingest_rows("interhand", folder, Settings.from_environment()))
 
 
+def rendering() -> dict[str, float]:
+    cv2.setNumThreads(1)
+    for seed in range(2):  # the first makes the textures
+        start = time.process_time()
+        pictures = [item.picture(item.sample) for item in synthetic.read(400, seed, clip_share=0)]
+    return {"pictures_per_second_per_core": round(len(pictures) / (time.process_time() - start))}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("part", choices=["scaling", "interhand"])
+    parser.add_argument("part", choices=["scaling", "rendering", "interhand"])
     parser.add_argument("--rows", type=int, default=4000, help="the smaller size for `scaling`")
     parser.add_argument("--images", type=int, default=1_400_000)
     options = parser.parse_args()
@@ -116,7 +126,9 @@ def main() -> None:
     ):
         folder = Path(temporary)
         os.environ["HANDSPAN_STORAGE"] = str(folder / "store")
-        if options.part == "interhand":
+        if options.part == "rendering":
+            print(json.dumps(rendering()))
+        elif options.part == "interhand":
             write_interhand(folder, options.images)
             print(json.dumps({"images": options.images, **fresh.submit(interhand, folder).result()}))
         else:

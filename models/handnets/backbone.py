@@ -31,7 +31,7 @@ class Backbone(nn.Module):
             self.channels = tuple(map_.shape[1] for map_ in maps)
             # HRNet has branches that feed none of these maps. DDP would wait for their gradients.
             weights = list(net.parameters())
-            gradients = torch.autograd.grad(sum(map_.sum() for map_ in maps), weights, allow_unused=True)
+            gradients = torch.autograd.grad([map_.sum() for map_ in maps], weights, allow_unused=True)
         for weight, gradient in zip(weights, gradients, strict=True):
             weight.requires_grad_(gradient is not None)
         self.train()

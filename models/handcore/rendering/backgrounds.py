@@ -41,7 +41,7 @@ def _pattern(number: int) -> np.ndarray:
 def _layer(size: int, colour: np.ndarray, contrast: float, rng: np.random.Generator) -> np.ndarray:
     centre = rng.uniform(0.7, 1.3, 2) * _PATTERN_PX
     matrix = cv2.getRotationMatrix2D(centre.tolist(), rng.uniform(0, 360), rng.uniform(1, 3))
-    matrix[:, 2] += size / 2 - centre
+    matrix = matrix + np.c_[np.zeros((2, 2)), size / 2 - centre]
     view = cv2.warpAffine(_pattern(int(rng.integers(_PATTERNS))), matrix, (size, size))
     mix = contrast * (0.6 * np.eye(3)[rng.permutation(3)] + 0.4 / 3 + rng.normal(0, 0.08, (3, 3)))
     return cv2.transform(view, np.c_[mix, colour - 128 * mix.sum(axis=1)])

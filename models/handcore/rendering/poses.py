@@ -64,7 +64,7 @@ def _curls(kind: str, rng: np.random.Generator) -> tuple[np.ndarray, int | None]
 @cache
 def _thumbs() -> tuple[np.ndarray, np.ndarray]:
     """Angles spread over the thumb's range, and where each puts its last two joints."""
-    angles = np.random.default_rng(0).uniform(*_THUMB_LIMITS, (600, 4))
+    angles = np.random.default_rng(0).uniform(_THUMB_LIMITS[0], _THUMB_LIMITS[1], (600, 4))
     return angles, mean_rig().posed_joints(np.pad(angles, ((0, 0), (0, 18))))[:, 3:5].astype(np.float32)
 
 
@@ -72,7 +72,7 @@ def _thumb(kind: str, touched: int | None, joints: np.ndarray, rng: np.random.Ge
     """The thumb nearest to what the pose asks for, among those that go through no finger."""
     angles, ends = _thumbs()
     wish = (rng.uniform(35, 80), rng.uniform(35, 62), 12, 15) if kind == "grasp" else (22, rng.uniform(18, 60), 5, 0)
-    wished = rng.uniform(*_THUMB_LIMITS) if kind == "free" else rng.normal(wish, (14, 4, 13, 18))
+    wished = rng.uniform(_THUMB_LIMITS[0], _THUMB_LIMITS[1]) if kind == "free" else rng.normal(wish, (14, 4, 13, 18))
     cost = np.linalg.norm((angles - wished) * (1, 1.5, 0.6, 0.5), axis=1)
     if touched:
         gap = rng.exponential(12) if kind == "pinch" else 0

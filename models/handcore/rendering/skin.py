@@ -83,7 +83,7 @@ def texture() -> np.ndarray:
     rng = np.random.default_rng(0)
     for cells in (12, 30, 70, 160):
         layers[2] += cv2.resize(rng.normal(0, 0.5, (cells, cells)), layers[2].shape, interpolation=cv2.INTER_CUBIC)
-    return cv2.GaussianBlur(np.dstack(layers), (0, 0), 1.1)
+    return cv2.GaussianBlur(cv2.merge(list(layers)), (0, 0), 1.1)
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ class _Frame:
         return encode_jpeg(scene.render(self.frame, photo), 90)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=1)
 def _photo(path: Path) -> np.ndarray:
     return decode_photo(path.read_bytes())
 
@@ -60,7 +60,8 @@ def read(
         clip, name = clip_share > 0 and clip_rows <= clip_share * index, f"synthetic/{seed}/{index}"
         frames, photo = clip_frames if clip else 1, None
         if backgrounds:
-            photo = backgrounds[np.random.default_rng([seed, scenes // _SCENES_PER_PHOTO]).integers(len(backgrounds))]
+            rng = np.random.default_rng([seed, scenes // _SCENES_PER_PHOTO])
+            photo = backgrounds[int(rng.integers(len(backgrounds)))]
         for frame in range(min(frames, rows - index)):
             track, fps = (name, FPS) if clip else (None, None)
             sample = Sample(source=f"{name}/{frame}", group=name, subject=name, track=track, frame=frame, fps=fps)

@@ -17,9 +17,9 @@ data:
     occlusion: 0.2
     wrong_side: 0.2
 train:
-  steps: 7500
+  steps: 5800
   batch_size: 64
   learning_rate: 2e-3
   warmup: 0.03
   weight_decay: 0.05
-  validate_every: 1500
+  validate_every: 1450
