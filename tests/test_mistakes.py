@@ -148,7 +148,9 @@ def test_every_built_in_recipe_takes_the_common_keys(name):
     keys = ["data.train=a@2:train", "data.val=b", "train.steps=7", "train.batch_size=4", "run.name=007", "seed=3"]
     recipe = load_recipe(name, parse_overrides([*keys, "init_from=a"]))
     assert (recipe.run.name, recipe.run.register_as, recipe.seed) == ("007", name, 3)
-    assert {(stage.train.steps, stage.train.batch_size) for stage in recipe.all_stages.values()} == {(7, 4)}
+    stages = recipe.all_stages.values()
+    assert {stage.train.steps for stage in stages} == {7}
+    assert {stage.train.batch_size for stage in stages if stage.data.augment.frames < 16} == {4}  # clips have their own
     assert list(recipe.all_stages.values())[-1].data.train[0].name == "a@2:train"
 
 

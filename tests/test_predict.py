@@ -42,7 +42,7 @@ def test_a_perfect_network_gives_the_labels_back_and_picks_the_side(side):
     settings, joints = CropSettings(96, 1.4), SCENE.joints_mm()
     crop = Crop.around(BOX, SCENE.camera, settings, mirrored=side == "left")
 
-    def oracle(crops):
+    def oracle(crops, state):
         return {
             "joints_mm": np.array([crop.to_crop_mm(joints - joints[0])] * len(crops)),
             "joints_px": np.array([crop.to_crop_px(PIXELS)] * len(crops)),

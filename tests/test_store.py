@@ -87,7 +87,7 @@ def test_row_groups_are_short_runs_of_one_track():
         assert len(samples) <= 16
         assert len({sample.track for sample in samples}) == 1
         assert samples[0].track is None or np.all(np.diff([sample.frame for sample in samples]) == 1)
-    assert sum(row.sample.track is not None for row in rows_of(dataset)) == 64
+    assert sum(row.sample.track is not None for row in rows_of(dataset)) == 32 + 20  # the second clip is cut short
 
 
 def test_validation_is_carved_by_group_and_stays_put_as_a_dataset_grows():

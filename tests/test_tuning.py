@@ -71,10 +71,10 @@ def test_the_search_closes_in_keeps_types_and_never_repeats(tmp_path):
 
 @pytest.mark.parametrize("name", built_in("campaign"))
 def test_built_in_campaigns_load_and_their_variants_differ(name):
-    campaign = load_campaign(name, {"seeds": "2"})
+    campaign = load_campaign(name, {"seeds": "2", "init_from": "some-model"})
     recipes = [str(flattened(campaign.recipe(params).model_dump())) for _, params in campaign.ablation()]
     assert len(set(recipes)) == 2 * len(campaign.spec.variants)
-    assert campaign.searches or set(campaign.spec.published.values) <= set(campaign.spec.variants)
+    assert not campaign.spec.published or set(campaign.spec.published.values) <= set(campaign.spec.variants)
 
 
 def test_a_stored_campaign_is_still_recognised(tmp_path):

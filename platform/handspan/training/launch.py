@@ -48,12 +48,8 @@ def launched(
             connect()
         else:
             logical_cpus = max(private_cpus(train, cluster.local_cores(), at_once) for train in trains)
-        for train in trains:
-            if train.batch_size % train.workers:
-                raise InputError(
-                    f"train.batch_size={train.batch_size} is the global batch, "
-                    f"so it must be a multiple of train.workers={train.workers}"
-                )
+        for recipe in recipes:
+            _require_even_batches(recipe)
         for recipe in () if pending else recipes:
             recipe_inputs(recipe, store, pins)
         check(None if pending else pins)
@@ -64,6 +60,16 @@ def launched(
             items = synthetic.read(to_render)
             pins[EMBEDDED] = ingest(items, synthetic.ORIGIN, store, EMBEDDED, on_ray(settings)).version
         yield pins
+
+
+def _require_even_batches(recipe: Recipe) -> None:
+    for name, stage in recipe.all_stages.items():
+        if stage.train.batch_size % stage.train.workers:
+            own = f"stages.{name}." * (stage.train.batch_size != recipe.train.batch_size)
+            raise InputError(
+                f"{own}train.batch_size={stage.train.batch_size} is the global batch, "
+                f"so it must be a multiple of train.workers={stage.train.workers}"
+            )
 
 
 def _rows_to_render(recipes: Sequence[Recipe], store: Store) -> int:
