@@ -150,7 +150,9 @@ def test_every_built_in_recipe_takes_the_common_keys(name):
     assert (recipe.run.name, recipe.run.register_as, recipe.seed) == ("007", name, 3)
     stages = recipe.all_stages.values()
     assert {stage.train.steps for stage in stages} == {7}
-    assert {stage.train.batch_size for stage in stages if stage.data.augment.frames < 16} == {4}  # clips have their own
+    first, *later = stages
+    assert first.train.batch_size == 4
+    assert all(stage.train.batch_size == 4 or stage.data.augment.frames > 1 for stage in later)  # clips have their own
     assert list(recipe.all_stages.values())[-1].data.train[0].name == "a@2:train"
 
 

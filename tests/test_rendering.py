@@ -11,7 +11,9 @@ from handcore.rendering.poses import KINDS, random_pose
 from handcore.rendering.rig import mean_rig
 from handcore.rendering.scene import INGREDIENTS, Scene
 from handcore.skeleton import bone_lengths, side_of
+from handspan.config.recipe import DEMO_ROWS
 from handspan.readers import synthetic
+from handspan.store.ingest import carve
 from helpers import picture, rows_of, store, write
 
 
@@ -91,3 +93,8 @@ def test_hands_are_drawn_over_the_users_photos_and_a_bad_one_is_named(cli, tmp_p
     assert "unstated" in store().open("mine").manifest.origin.licence
     code, _, err = cli("ingest", "synthetic", "--name", "mine", "--without", "object")
     assert (code, "Did you mean 'objects'" in err) == (2, True)
+
+
+def test_the_demos_validation_split_has_clips():
+    samples = [item.sample for item in synthetic.read_for_a_run(DEMO_ROWS)]
+    assert carve({sample.group for sample in samples}) & {sample.track for sample in samples}

@@ -67,3 +67,8 @@ def read(
             sample = Sample(source=f"{name}/{frame}", group=name, subject=name, track=track, frame=frame, fps=fps)
             yield Item(sample, _Frame(seed, index, frame, frozenset(without), photo))
         index, clip_rows, scenes = index + frames, clip_rows + clip * frames, scenes + 1
+
+
+def read_for_a_run(rows: int) -> Iterator[Item]:
+    """A small set has more of its rows in clips, or its validation split would have none to score acceleration on."""
+    return read(rows, clip_share=0.2) if rows < DEFAULT_ROWS else read(rows)

@@ -57,7 +57,7 @@ def launched(
             connect(logical_cpus)
         if pending:
             say(f"this recipe needs {to_render} hands in the dataset '{EMBEDDED}', so they are rendered")
-            items = synthetic.read(to_render)
+            items = synthetic.read_for_a_run(to_render)
             pins[EMBEDDED] = ingest(items, synthetic.ORIGIN, store, EMBEDDED, on_ray(settings)).version
         yield pins
 

@@ -151,7 +151,8 @@ def compute_plot_of(campaign: Campaign, trials: Sequence[Trial]) -> bytes:
         axes.plot(*point, "o", color="C0")
         name = trial.variant or str(trial.number)
         axes.annotate(name, point, (5, 5), textcoords="offset points", fontsize="small", parse_math=False)
-    axes.set(xlabel="Share of the always-fine compute", ylabel=_TITLES.get(objective, objective), xlim=(0, 1.1))
+    axes.margins(0.1)
+    axes.set(xlabel="Share of the always-fine compute", ylabel=_TITLES.get(objective, objective), xlim=(0, None))
     return _png(figure)
 
 
