@@ -12,7 +12,6 @@ import json
 import subprocess
 import tempfile
 import time
-from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 
@@ -20,12 +19,11 @@ import numpy as np
 
 import handspan
 from handcore.crop import Crop, CropSettings
-from handcore.exported import OnnxBackend
 from handcore.hand import Hand
 from handcore.predictor import Answer, Predictor, Query
 from handcore.protocols import PROTOCOLS, score
 from handcore.sample import Row
-from handspan.serving.export import checked_graph
+from handspan.serving.export import on_onnx
 from handspan.settings import Settings
 from handspan.store.datasets import Store
 from handspan.store.reading import read_rows
@@ -98,13 +96,6 @@ def compared(predictors: dict[str, Predictor], rows: list[Row], python: str) -> 
     return {name: scored(run, rows, [answer is not None for answer in peer[0]]) for name, run in runs.items()}
 
 
-def exported(model: str) -> Predictor:
-    predictor = handspan.load(model)
-    if isinstance(predictor.backend, OnnxBackend):
-        return predictor
-    return replace(predictor, backend=OnnxBackend(checked_graph(predictor)[0]))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("models", nargs="*", metavar="MODEL")
@@ -112,7 +103,10 @@ def main() -> None:
     parser.add_argument("--mediapipe", required=True, metavar="PYTHON", help="the interpreter that has it")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
-    store, predictors = Store(Settings.from_environment().storage), {name: exported(name) for name in options.models}
+    store, predictors = (
+        Store(Settings.from_environment().storage),
+        {name: on_onnx(handspan.load(name)) for name in options.models},
+    )
     results = {}
     for name in options.data:
         rows = read_rows(store.open(name).row_groups)

@@ -7,19 +7,17 @@ import argparse
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 import handspan
-from handcore.exported import OnnxBackend
 from handcore.predictor import Answer, Predictor, Query
 from handcore.protocols import PROTOCOLS, score
 from handcore.sample import Sample
 from handspan.evaluation.answers import queries_of
 from handspan.evaluation.compute import compute_scores
-from handspan.evaluation.walk import Walk, follows, track_order
-from handspan.serving.export import checked_graph
+from handspan.evaluation.walk import Walk, track_order
+from handspan.serving.export import on_onnx
 from handspan.settings import Settings
 from handspan.store.datasets import Store
 from handspan.store.reading import read_rows
@@ -49,7 +47,7 @@ def blind_policies(firsts: np.ndarray, count: int, repeat: int) -> dict[str, np.
 def compare(
     model: Predictor, queries: list[Query], samples: list[Sample], budgets: list[float]
 ) -> dict[str, list[dict]]:
-    firsts = np.array([not at or not follows(sample, samples[at - 1]) for at, sample in enumerate(samples)])
+    firsts = np.array([not at or not sample.follows(samples[at - 1]) for at, sample in enumerate(samples)])
     runs: dict[str, list[dict]] = defaultdict(list)
 
     def note(name: str, answers: list[Answer]) -> int:
@@ -76,8 +74,8 @@ def main() -> None:
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     model = handspan.load(options.model)
-    if not (options.torch or isinstance(model.backend, OnnxBackend)):
-        model = replace(model, backend=OnnxBackend(checked_graph(model)[0]))
+    if not options.torch:
+        model = on_onnx(model)
     rows = read_rows(Store(Settings.from_environment().storage).open(options.data, ("test", "val")).row_groups)
     rows = [rows[at] for at in track_order([row.sample for row in rows])]
     queries = queries_of(rows, model.crop, PROTOCOLS["default"])

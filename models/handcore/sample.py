@@ -44,6 +44,10 @@ class Sample:
     fps: float | None = None
     position: int | None = None  # place in the publisher's list, for submission files
 
+    def follows(self, before: "Sample") -> bool:
+        """Whether this is the next frame of the same track."""
+        return bool(self.track) and self.track == before.track and self.frame == before.frame + self.frame_step
+
 
 @dataclass(slots=True)
 class Row:

@@ -25,7 +25,6 @@ def save_model(model: PoseModel, folder: Path, lineage: dict[str, Any]) -> None:
     pose = {
         "settings": asdict(model.settings),  # type: ignore[call-overload]
         "crop": asdict(model.crop),
-        "state": {name: value.shape[1] for name, value in model.start().items()},
         "template_mm": model.template_mm.tolist(),
     }
     card = {"format_version": FORMAT_VERSION, "parts": {"pose": pose}, "lineage": lineage}

@@ -41,7 +41,7 @@ class AceNet(PoseModel):
 
     def forward(self, crops: Tensor, state: State, follows: Tensor | None = None) -> tuple[Output, State]:
         rows, frames = crops.shape[:2]
-        state = {name: value.expand(rows, -1) for name, value in self.start().items()} | state
+        state = state or {name: value.expand(rows, -1) for name, value in self.start().items()}
         coarse = _by_frame(self.coarse(crops.flatten(0, 1)), frames)
         if self.training:
             fine = _by_frame(self.fine(crops.flatten(0, 1)), frames)

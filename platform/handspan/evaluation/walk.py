@@ -16,12 +16,6 @@ def track_order(samples: Sequence[Sample]) -> list[int]:
     )
 
 
-def follows(sample: Sample, before: Sample) -> bool:
-    return (
-        sample.track is not None and sample.track == before.track and sample.frame == before.frame + sample.frame_step
-    )
-
-
 @dataclass
 class Walk:
     """A track may go on from one call to the next."""
@@ -38,7 +32,7 @@ class Walk:
             places = alone[start : start + _BATCH_ROWS]
             found.update(zip(places, self.predictor.answer([queries[at] for at in places]), strict=True))
         for at in walked:
-            previous = self._last[1] if self._last and follows(samples[at], self._last[0]) else None
+            previous = self._last[1] if self._last and samples[at].follows(self._last[0]) else None
             [found[at]] = self.predictor.answer([queries[at].after(previous)])
             self._last = (samples[at], found[at])
         return [replace(found[at], state={}) for at in range(len(queries))]

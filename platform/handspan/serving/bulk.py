@@ -16,6 +16,7 @@ from handcore.images import encode_jpeg
 from handcore.predictor import Predictor
 from handspan import cluster
 from handspan.photos import decode_photo
+from handspan.serving.export import on_onnx
 from handspan.serving.inputs import Picture
 from handspan.settings import Settings
 
@@ -60,7 +61,7 @@ def predict_all(work: Work, pictures: Sequence[Picture], settings: Settings) -> 
         if gpus and not isinstance(work.predictor.backend, exported.OnnxBackend):
             options["num_gpus"] = 0.25
         else:
-            work = replace(work, predictor=_on_onnx(work.predictor))
+            work = replace(work, predictor=replace(on_onnx(work.predictor, threads=1), lineage={}))
         chunks = [{"chunk": pickle.dumps(pictures[at : at + _CHUNK])} for at in range(0, len(pictures), _CHUNK)]
         most = min(len(chunks), max(int(ray.cluster_resources().get("CPU", 1)), 1))
         results = ray.data.from_items(chunks, override_num_blocks=len(chunks)).map(
@@ -84,15 +85,6 @@ class _Worker:
 
     def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
         return {"outcomes": pickle.dumps([self._work.outcome(picture) for picture in pickle.loads(row["chunk"])])}
-
-
-def _on_onnx(predictor: Predictor) -> Predictor:
-    """The same model for workers with one CPU each."""
-    from handspan.serving.export import checked_graph
-
-    backend = predictor.backend
-    graph = backend.graph if isinstance(backend, exported.OnnxBackend) else checked_graph(predictor)[0]
-    return replace(predictor, backend=exported.OnnxBackend(graph, threads=1), lineage={})
 
 
 def _overlay(image: np.ndarray, hands: Sequence[Hand]) -> bytes:

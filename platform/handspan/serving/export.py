@@ -71,3 +71,10 @@ def _described(predictor: Predictor) -> dict[str, Any]:
     assert predictor.cost
     start = {name: row.tolist() for name, row in predictor.start.items()}
     return {"crop": asdict(predictor.crop), "start": start, "cost": asdict(predictor.cost)}
+
+
+def on_onnx(predictor: Predictor, threads: int = 0) -> Predictor:
+    """The same model on ONNX Runtime, converted and checked unless it is an export already."""
+    backend = predictor.backend
+    graph = backend.graph if isinstance(backend, exported.OnnxBackend) else checked_graph(predictor)[0]
+    return replace(predictor, backend=exported.OnnxBackend(graph, threads))

@@ -60,7 +60,7 @@ def _runs(rows: Sequence[Row]) -> list[list[Row]]:
     runs: list[list[Row]] = []
     for row in rows:
         now, last = row.sample, runs[-1][-1].sample if runs else None
-        follows = last and now.track == last.track and (not now.track or now.frame == last.frame + now.frame_step)
+        follows = last and (now.follows(last) if now.track else now.track == last.track)
         if follows and len(runs[-1]) < ROW_GROUP_ROWS:
             runs[-1].append(row)
         else:
