@@ -1,4 +1,7 @@
-"""Runs in MediaPipe's own environment, since it pins NumPy below 2: CROPS.npy in, FOUND.json out."""
+"""Runs in MediaPipe's own environment, since it pins NumPy below 2: MODE PICTURES.npz FOUND.json
+
+MODE is `crops`, `stills`, or `video-N` for at most N hands. The last two use its default thresholds.
+"""
 
 import json
 import sys
@@ -23,8 +26,19 @@ def hands_in(result: object) -> list[dict]:
     ]
 
 
-def main(crops_path: str, out_path: str) -> None:
-    crops, solution = np.load(crops_path), mediapipe.solutions.hands.Hands
+def on_pictures(pictures: list[np.ndarray], **options: object) -> dict:
+    hands, seconds = [], []
+    with mediapipe.solutions.hands.Hands(**options) as solution:
+        for picture in pictures:
+            start = time.perf_counter()
+            result = solution.process(picture)
+            seconds.append(time.perf_counter() - start)
+            hands.append(hands_in(result))
+    return {"hands": hands, "seconds": seconds}
+
+
+def on_crops(crops: list[np.ndarray]) -> dict:
+    solution = mediapipe.solutions.hands.Hands
     with solution(static_image_mode=True, max_num_hands=2, min_detection_confidence=0.3) as finder:
         start = time.perf_counter()
         hands = [hands_in(finder.process(crop)) for crop in crops]
@@ -38,8 +52,14 @@ def main(crops_path: str, out_path: str) -> None:
                 start = time.perf_counter()
                 tracker.process(crop)
                 seconds.append(time.perf_counter() - start)
-    times = {"ms_per_hand": whole_ms, "ms_per_crop": 1000 * float(np.median(seconds))}
-    Path(out_path).write_text(json.dumps({"version": mediapipe.__version__, "hands": hands, **times}))
+    return {"hands": hands, "ms_per_hand": whole_ms, "ms_per_crop": 1000 * float(np.median(seconds))}
+
+
+def main(mode: str, pictures_path: str, out_path: str) -> None:
+    pictures, (kind, _, most) = list(np.load(pictures_path).values()), mode.partition("-")
+    options = {"static_image_mode": kind == "stills", "max_num_hands": int(most or 2)}
+    found = on_crops(pictures) if kind == "crops" else on_pictures(pictures, **options)
+    Path(out_path).write_text(json.dumps({"version": mediapipe.__version__, **found}))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """Handspan's models and MediaPipe on the same pictures, with the same boxes and intrinsics, and with no side given.
 
 MediaPipe gets Handspan's crop, which faces the hand, at whichever margin suits it best on each dataset. Errors are
-over the hands that it found. Handspan's models run as exports.
+over the hands that it found, and so is `side_accuracy`; in `side_of_all` a miss is wrong. Handspan's models run as
+exports. `ms_per_crop` is one pass of the pose network, as in tracking; `ms_per_hand` is all that a new hand takes.
 
     python -m venv /tmp/mediapipe && /tmp/mediapipe/bin/pip install mediapipe==0.10.21
     python benchmarks/accuracy.py MODEL... --data mhp-val rhd freihand --mediapipe /tmp/mediapipe/bin/python
@@ -9,17 +10,14 @@ over the hands that it found. Handspan's models run as exports.
 
 import argparse
 import json
-import subprocess
-import tempfile
 import time
 from itertools import compress
-from pathlib import Path
 
 import numpy as np
 
 import handspan
+from _peer import hand_from, run_peer
 from handcore.crop import Crop, CropSettings
-from handcore.hand import Hand
 from handcore.predictor import Answer, Predictor, Query
 from handcore.protocols import PROTOCOLS, score
 from handcore.sample import Row
@@ -32,14 +30,22 @@ from handspan.tuning.tables import Table
 _MARGINS = (1.5, 2.0, 2.5, 3.0, 4.0)
 _CROP_PX = 320
 _MISS_MM = 100  # what a miss counts as when the margin is chosen
-_COLUMNS = ("mpjpe_mm", "pa_mpjpe_mm", "error_2d_percent", "miss_rate", "side_accuracy", "ms_per_crop", "ms_per_hand")
+_COLUMNS = (
+    "mpjpe_mm",
+    "pa_mpjpe_mm",
+    "error_2d_percent",
+    "miss_rate",
+    "side_accuracy",
+    "side_of_all",
+    "ms_per_crop",
+    "ms_per_hand",
+)
 
 Run = tuple[list[Answer | None], dict[str, float]]  # an answer for each row, and times
 
 
 def run_handspan(predictor: Predictor, rows: list[Row]) -> Run:
-    crops = [Crop.around(row.box_px, row.camera, predictor.crop) for row in rows]
-    queries = [Query.of(crop, row.pixels(crop), "unknown", {}) for crop, row in zip(crops, rows, strict=True)]
+    queries = [Query.around(row.box_px, row.camera, predictor.crop, row.pixels, "unknown", {}) for row in rows]
     start = time.perf_counter()
     answers = [predictor.answer([query])[0] for query in queries]
     whole_ms, seconds = 1000 * (time.perf_counter() - start) / len(rows), []
@@ -52,13 +58,7 @@ def run_handspan(predictor: Predictor, rows: list[Row]) -> Run:
 
 def run_mediapipe(python: str, rows: list[Row], margin: float) -> Run:
     crops = [Crop.around(row.box_px, row.camera, CropSettings(_CROP_PX, margin)) for row in rows]
-    with tempfile.TemporaryDirectory() as temporary:
-        given, out = Path(temporary, "crops.npy"), Path(temporary, "found.json")
-        np.save(given, np.stack([row.pixels(crop) for row, crop in zip(rows, crops, strict=True)]))
-        done = subprocess.run([python, Path(__file__).with_name("_mediapipe.py"), given, out], capture_output=True)
-        if done.returncode:
-            raise SystemExit(done.stderr.decode()[-2000:])
-        found = json.loads(out.read_text())
+    found = run_peer(python, "crops", [row.pixels(crop) for row, crop in zip(rows, crops, strict=True)])
     answers = [_in_the_box(hands, crop, margin) for hands, crop in zip(found.pop("hands"), crops, strict=True)]
     return answers, found | {"margin": margin}
 
@@ -70,17 +70,21 @@ def _in_the_box(hands: list[dict], crop: Crop, margin: float) -> Answer | None:
     hand = min(hands, key=off_centre, default=None)
     if hand is None or off_centre(hand) > 0.5 / margin:
         return None
-    joints_px, joints_mm = np.array(hand["shares"]) * crop.size - 0.5, 1000 * np.array(hand["metres"])
-    joints_mm -= joints_mm[0]
-    wrist_mm = crop.wrist_mm(joints_mm, joints_px)
-    return Answer(Hand(crop.to_source_px(joints_px), crop.to_source_mm(joints_mm), wrist_mm, hand["side"]), {})
+    return Answer(hand_from(hand, crop, np.array(hand["shares"]) * crop.size - 0.5), {})
 
 
 def scored(run: Run, rows: list[Row], shared: list[bool]) -> dict[str, float]:
     answers, samples = list(compress(run[0], shared)), [row.sample for row in compress(rows, shared)]
     numbers = score(answers, samples, PROTOCOLS["default"]).numbers
-    sides = [answer.hand.side == row.sample.side for answer, row in zip(run[0], rows, strict=True) if answer]
-    rates = {"miss_rate": 1 - len(sides) / len(rows), "side_accuracy": float(np.mean(sides))}
+    sides = np.array(
+        [answer.hand.side == row.sample.side if answer else np.nan for answer, row in zip(run[0], rows, strict=True)],
+        float,
+    )
+    rates = {
+        "miss_rate": np.isnan(sides).mean(),
+        "side_accuracy": sides[shared].mean(),
+        "side_of_all": (sides == 1).mean(),
+    }
     return {"hands": len(samples), **{key: numbers[key] for key in _COLUMNS[:3]}, **rates, **run[1]}
 
 

@@ -10,7 +10,6 @@ import numpy as np
 
 import handspan
 from handcore.camera import Camera
-from handcore.crop import Crop
 from handcore.predictor import Query
 from handcore.skeleton import WRIST, hand_length_of
 from handspan.evaluation.walk import Walk
@@ -36,9 +35,8 @@ def main() -> None:
         queries = []
         for row in rows:
             camera = row.camera if "intrinsics" in known else Camera.assumed(*row.size)
-            crop = Crop.around(row.box_px, camera, predictor.crop)
             length = float(np.median(lengths[row.sample.subject])) if "hand_length" in known else None
-            queries.append(Query.of(crop, row.pixels(crop), row.sample.side, {}, length))
+            queries.append(Query.around(row.box_px, camera, predictor.crop, row.pixels, row.sample.side, {}, length))
         answers = Walk(predictor).answers(queries, [row.sample for row in rows])
         error = np.array([answer.hand.wrist_mm for answer in answers]) - truth
         whole, across = (np.linalg.norm(error[:, :axes], axis=1).mean() for axes in (3, 2))

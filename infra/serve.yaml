@@ -3,8 +3,7 @@
 proxy_location: EveryNode
 http_options:
   host: 127.0.0.1 # on any other address, requests are refused until HANDSPAN_TOKEN is set
-  port: 8000
-  request_timeout_s: 120
+  port: 8000 # set no request_timeout_s: it would end streams, and Handspan times requests itself
 logging_config:
   enable_access_log: false
 applications:

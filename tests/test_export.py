@@ -85,7 +85,10 @@ def test_an_export_of_format_1_still_opens(export_folder, tmp_path):
     """Its card has the crop alone."""
     old = shutil.copytree(export_folder, tmp_path / "old")
     card = json.loads((old / "export.json").read_text())
-    card |= {"format_version": 1, "parts": {"pose": {"crop": card["parts"]["pose"]["crop"]}}}
+    card |= {
+        "format_version": 1,
+        "parts": {"pose": {"crop": {k: card["parts"]["pose"]["crop"][k] for k in ("size", "margin")}}},
+    }
     (old / "export.json").write_text(json.dumps(card))
     then, now = (handspan.load(folder).predict(Scene(1).render())[0] for folder in (old, export_folder))
     assert np.array_equal(then.joints_mm, now.joints_mm)

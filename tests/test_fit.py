@@ -14,7 +14,7 @@ from handnets.scat.settings import ScatLoss
 from handnets.schedule import Schedule
 from handspan.location import Location
 from handspan.training.plan import Plan
-from handspan.training.stream import Stream
+from handspan.training.stream import Crops, Stream
 from helpers import store, tiny_model, wait_until
 from services import running
 
@@ -23,7 +23,7 @@ SCHEDULE = Schedule(6, learning_rate=2e-3, log_every=1, validate_every=2, checkp
 
 def stream_of(dataset, steps=6, **augment):
     crop = tiny_model().crop
-    return Stream.of([dataset.row_groups], [1], crop, Augmentation(**augment), steps=steps, batch_size=8, seed=0)
+    return Stream.of([dataset.row_groups], [1], Crops(crop, Augmentation(**augment)), steps=steps, batch_size=8, seed=0)
 
 
 def checkpoints(folder):

@@ -4,20 +4,25 @@ import csv
 import json
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 import torch
 
 import handspan
+from handcore import looks
 from handcore.batches import Augmentation, make_batch
+from handcore.crop import CropSettings, upright_deg
+from handcore.finder import credible
 from handcore.hand import Hand
 from handcore.images import encode_png
-from handcore.predictor import Answer
+from handcore.predictor import Answer, Predictor
 from handcore.rendering.scene import Scene
 from handcore.sample import Sample
 from handcore.skeleton import unknown_joints
 from handnets import heatmaps
 from handnets.folder import save_model
+from handnets.lifter.model import _guessed_side_loss
 from handnets.lifter.settings import LifterSettings
 from handnets.schedule import Schedule
 from handnets.step import Stepper
@@ -168,3 +173,54 @@ def test_a_refitted_crop_is_as_tight_at_any_rotation_as_at_inference(hands):
     low, high = joints_px.min(axis=1), joints_px.max(axis=1)
     assert (high - low).max(axis=1) == pytest.approx(64 / model.crop.margin, rel=0.08)
     assert (low + high) / 2 == pytest.approx(31.5, abs=1.5)
+
+
+def test_an_upright_model_trains_mostly_on_hands_that_point_up(hands):
+    for upright, least, most in ((True, 0.6, 0.95), (False, 0, 0.35)):
+        joints_px = batch_of(rows_of(hands), tiny_lifter(upright=upright), rotation_deg=180)["joints_px"][:, 0]
+        rolls = np.array([upright_deg(one) for one in joints_px])
+        assert least < (np.cos(np.radians(rolls)) > np.cos(np.radians(30))).mean() < most
+
+
+@pytest.mark.parametrize("side", ["left", "right", None])
+def test_a_hand_is_turned_upright_by_its_first_pose_and_its_answer_is_turned_back(side):
+    """The backend reads three coloured dots from the crop: the wrist, the knuckles and the tips."""
+    dots, image, seen = np.array([(330, 150), (270, 190), (250, 240)]), np.zeros((360, 480, 3), np.uint8), []
+    for dot, colour in zip(dots.tolist(), (255 * np.eye(3)).tolist(), strict=True):
+        cv2.circle(image, dot, 6, colour, -1)
+    which = np.array([0, 0, 2, 2, 2, *[1, 1, 2, 2] * 4])
+
+    def backend(crops, state):
+        found = [[np.argwhere(crop[..., at] > 128).mean(axis=0)[::-1] for at in range(3)] for crop in crops]
+        seen.append(joints_px := np.array(found)[:, which])
+        joints_mm = np.pad(joints_px - joints_px[:, :1], ((0, 0), (0, 0), (0, 1)))
+        return {"joints_px": joints_px, "joints_mm": joints_mm, "side_logit": np.zeros(len(crops))}
+
+    [hand] = Predictor(backend, CropSettings(96, 1.25, upright=True)).predict(image, (250, 150, 330, 240), side=side)
+    assert [len(crops) for crops in seen] == [1, 1 if side else 2]
+    assert all(np.cos(np.radians(upright_deg(one))) > 0.995 for one in seen[1])
+    np.testing.assert_allclose(hand.joints_px, dots[which], atol=1)
+    assert np.arctan2(*hand.joints_mm[9, :2]) == pytest.approx(np.arctan2(*(dots[1] - dots[0])), abs=0.05)
+
+
+def test_rows_of_unknown_side_are_pushed_apart_at_both_ends_only():
+    logit = torch.tensor([[3.0], [1], [9], [4], [2], [6], [5], [0.5]], requires_grad=True)
+    _guessed_side_loss(logit, {"known_side": logit.detach() == 9}).backward()
+    assert (logit.grad[[1, 7]] > 0).all() and (logit.grad[[5, 6]] < 0).all() and not logit.grad[[0, 2]].any()
+
+
+def test_only_a_white_ground_is_replaced():
+    studio = np.full((64, 64, 3), 252, np.uint8)
+    studio[20:44, 20:44] = (200, 150, 120)
+    changed = looks.with_backdrop(studio, np.random.default_rng(0)) != studio
+    assert (looks.on_white(studio), looks.on_white(Scene(1).render())) == (True, False)
+    assert (changed[22:42, 22:42].any(), changed[:18].mean() > 0.9) == (False, True)
+
+
+def test_a_pose_that_doubts_itself_needs_a_surer_finding():
+    joints_mm = right_hand() - right_hand()[0]
+
+    def kept(score, expected_mm):
+        return credible(score, Hand(np.zeros((21, 2)), joints_mm, np.zeros(3), "right", {}, np.full(21, expected_mm)))
+
+    assert [kept(0.75, 15), kept(0.75, 60), kept(0.99, 60)] == [True, False, True]

@@ -22,6 +22,7 @@ from handspan.serving.service import Service
 from helpers import phone_jpeg, wait_until
 from services import free_ports
 
+FAKE_WEBCAM = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
 DROP = """([bytes, name]) => {
     const dataTransfer = new DataTransfer();
     dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
@@ -48,7 +49,7 @@ def page():
     if not chromium:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"]).new_page()
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic", *FAKE_WEBCAM]).new_page()
 
 
 def test_drop_a_photo_mark_a_box_and_turn_the_hand(url, page):
@@ -87,3 +88,22 @@ def test_drop_a_photo_mark_a_box_and_turn_the_hand(url, page):
     drag("#space", (0.3, 0.5), (0.7, 0.5))
     assert (decode(page.locator("#space").screenshot()) != before)[20:-20, 20:-20].any(axis=2).sum() > 500
     assert (faults, [address for address in asked if not address.startswith(url)]) == ([], [])
+
+
+def test_the_webcam_is_tracked_live_with_the_token_until_it_is_stopped(url, page):
+    sockets, replies, faults = [], [], []
+    page.on("websocket", lambda socket: (sockets.append(socket), socket.on("framereceived", replies.append)))
+    page.on("pageerror", lambda error: faults.append(error))
+    expect.set_options(timeout=30_000)
+    page.goto(url)
+    page.click("#webcam")
+    expect(page.locator("#webcam")).to_have_text("Start webcam")
+    expect(page.locator("#status")).to_contain_text("token")
+    page.fill("#token", "sesame")
+    page.click("#webcam")
+    expect(page.locator("#status")).to_contain_text("hand 1, wrist at")
+    page.select_option("[name=side]", "left")
+    wait_until(lambda: page.wait_for_timeout(50) or sum('"side":"left"' in text for text in replies) > 3, seconds=60)
+    page.click("#webcam")
+    wait_until(lambda: page.wait_for_timeout(50) or all(socket.is_closed() for socket in sockets), seconds=60)
+    assert (faults, "side=left" in sockets[-1].url, "sesame" in sockets[-1].url) == ([], True, False)

@@ -15,6 +15,8 @@ import psutil
 import pytest
 import requests
 from urllib3 import encode_multipart_formdata
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
 
 import handspan
 from handspan.registry.client import client_for
@@ -89,10 +91,20 @@ def test_a_server_follows_its_alias_and_survives_faults(photos, tmp_path, cli, m
                 for key in ("joints_mm", "wrist_mm", "joints_px"):
                     np.testing.assert_allclose(reply["hands"][0][key], getattr(hand, key), atol=0.05)
 
-        with steady_load(port, image) as outcomes:
+        stream = f"ws://127.0.0.1:{port}/v1/stream"
+        for how in ({}, {"additional_headers": TOKEN, "origin": "https://other.example"}):
+            with pytest.raises(InvalidStatus, match="403"):
+                connect(stream, proxy=None, **how)
+
+        with steady_load(port, image) as outcomes, connect(stream, additional_headers=TOKEN, proxy=None) as streaming:
+            streaming.send(image)
+            assert json.loads(streaming.recv(100))["model"] == first
             assert cli("promote", second, "--force")[0] == 0
             wait_until(lambda: second in outcomes, server)
             assert about()["licences"] == ["128"]
+            streaming.send(image)
+            reply = json.loads(streaming.recv(100))
+            assert (reply["model"], reply["frame"], len(reply["hands"])) == (second, 1, 1)
             assert cli("rollback", "hand")[0] == 0
             wait_until(lambda: outcomes[-4:] == [first] * 4, server)
             client.set_registered_model_alias("hand", "champion", "3")

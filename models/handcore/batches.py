@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from handcore.crop import Crop, CropSettings
+from handcore import looks
+from handcore.crop import Crop, CropSettings, rolled_box, upright_deg
 from handcore.errors import InputError
 from handcore.sample import Row, Sample
-from handcore.skeleton import WRIST, known, tight_box
+from handcore.skeleton import WRIST, known
 
 # B rows by T pictures. Joints are in the crop's frame, zero where their mask is false.
 #   crops [B,T,H,W,3] uint8      axes [B,T,3,3] source camera to crop
@@ -19,6 +20,8 @@ from handcore.skeleton import WRIST, known, tight_box
 #   follows [B,T]: the same hand as in the picture before
 Batch = dict[str, np.ndarray]
 MAX_FRAMES = 16  # a clip comes from one stored row group
+# An upright model sees this share of its hands pointing up, give or take this angle. The rest train its first look.
+_UPRIGHT_SHARE, _UPRIGHT_DEG = 0.72, 25
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,9 @@ class Augmentation:
     colour: float = 0.25
     motion_blur: float = 0.25  # share of pictures
     occlusion: float = 0.0  # share of pictures with a shape pasted over part of the hand
+    things: float = 0.0  # the same, with a shaded and patterned thing
+    backdrop: float = 0.0  # share of the photos on a white ground that get clutter instead
+    restyle: float = 0.0  # share of pictures under other light, as from another camera
     wrong_side: float = 0.1  # share of known-side rows shown as left hands, with no 3D loss
     views: int = 1  # augmentations of each row, along T
     frames: int = 1  # consecutive frames in each of them
@@ -39,15 +45,11 @@ class Augmentation:
         for name in ("scale", "shift", "colour", "wrong_side", "shake"):
             if not 0 <= getattr(self, name) < 1:
                 raise InputError(f"{name} must be at least 0 and below 1")
-        if not (
-            0 <= self.motion_blur <= 1
-            and 0 <= self.occlusion <= 1
-            and 0 <= self.rotation_deg <= 180
-            and self.views >= 1
-        ):
-            raise InputError(
-                "motion_blur and occlusion must be within 0-1, rotation_deg within 0-180, and views at least 1"
-            )
+        for name in ("motion_blur", "occlusion", "things", "backdrop", "restyle"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise InputError(f"{name} must be within 0-1")
+        if not (0 <= self.rotation_deg <= 180 and self.views >= 1):
+            raise InputError("rotation_deg must be within 0-180, and views at least 1")
         if not 1 <= self.frames <= MAX_FRAMES:
             raise InputError(f"frames must be from 1 to {MAX_FRAMES}")
 
@@ -87,37 +89,43 @@ def _augmented(
     wrong_side = side != "unknown" and rng.random() < how.wrong_side
     mirrored = (side == "left") != wrong_side if side != "unknown" else rng.random() < 0.5
     for _ in range(how.views):
-        framing, colours = rng.uniform(-1, 1, 4), _colour_matrix(how.colour, rng)
-        blur = _smear_kernel(settings.size, rng) if rng.random() < how.motion_blur else None
+        framing, colours = rng.uniform(-1, 1, 4), looks.colour_matrix(how.colour, rng)
+        blur = looks.smear_kernel(settings.size, rng) if rng.random() < how.motion_blur else None
         patch = rng.random(9) if how.occlusion and rng.random() < how.occlusion else None
+        backdrop = _seed(how.backdrop if how.backdrop and looks.on_white(images[0]) else 0, rng)
+        shares = (how.restyle, _UPRIGHT_SHARE * settings.upright, how.things)
+        style, upright, thing = (_seed(share, rng) for share in shares)
         for row, image in zip(clip, images, strict=True):
             shaken = framing + how.shake * rng.uniform(-1, 1, 4) if len(clip) > 1 else framing
             roll, scale, right, down = shaken
+            up = upright_deg(row.sample.joints_px) if upright else None
+            roll_deg = roll * how.rotation_deg if up is None else up + roll * abs(roll) ** 0.5 * _UPRIGHT_DEG
+            refit = (how.refit or upright) and row.sample.box_from == "joints"
             crop = Crop.around(
-                _refitted(row, roll * how.rotation_deg) if how.refit else row.box_px,
+                rolled_box(row.sample.joints_px, roll_deg) if refit else row.box_px,
                 row.camera,
                 settings,
                 mirrored=mirrored,
-                roll_deg=roll * how.rotation_deg,
+                roll_deg=roll_deg,
                 scale=1 + np.clip(scale, -1, 1) * how.scale,
                 shift=(right * how.shift, down * how.shift),
             )
             pixels = crop.pixels(image, row.to_region)
+            if backdrop:
+                pixels = looks.with_backdrop(pixels, np.random.default_rng(backdrop))
+            if thing:
+                looks.paste_thing(pixels, np.random.default_rng(thing))
             if patch is not None:
-                _paste(pixels, patch)
+                looks.paste_ellipse(pixels, patch)
             pixels = cv2.transform(pixels, colours)
+            pixels = looks.restyled(pixels, np.random.default_rng(style)) if style else pixels
             pixels = pixels if blur is None else cv2.filter2D(pixels, -1, blur)
             yield {"crops": pixels, **_labels(row.sample, crop, wrong_side)}
 
 
-def _refitted(row: Row, roll_deg: float) -> np.ndarray:
-    """A box in the source picture whose crop, rolled by this angle, is tight round the joints."""
-    if row.sample.box_from != "joints":
-        return row.box_px
-    turn = cv2.getRotationMatrix2D((0, 0), -roll_deg, 1)[:, :2]
-    low, high = tight_box(row.sample.joints_px @ turn.T).reshape(2, 2)
-    centre, half = (low + high) / 2 @ turn, (high - low).max() / 2
-    return np.concatenate([centre - half, centre + half])
+def _seed(share: float, rng: np.random.Generator) -> int | None:
+    """For a change that this share of views get, and that is the same in all their frames."""
+    return int(rng.integers(1, 2**62)) if share and rng.random() < share else None
 
 
 def _labels(sample: Sample, crop: Crop, wrong_side: bool) -> Batch:
@@ -134,30 +142,3 @@ def _labels(sample: Sample, crop: Crop, wrong_side: bool) -> Batch:
         "looks_right": np.array(not wrong_side),
         "known_side": np.array(sample.side != "unknown"),
     }
-
-
-def _colour_matrix(strength: float, rng: np.random.Generator) -> np.ndarray:
-    """Random brightness, contrast, saturation and white balance."""
-    brightness, contrast, saturation = 1 + rng.uniform(-strength, strength, 3)
-    balance = 1 + rng.uniform(-strength, strength, 3) / 3
-    matrix = np.empty((3, 4))
-    matrix[:, :3] = (saturation * np.eye(3) + (1 - saturation) / 3) * balance[:, None] * brightness * contrast
-    matrix[:, 3] = 110 * brightness * (1 - contrast)
-    return matrix
-
-
-def _paste(pixels: np.ndarray, draws: np.ndarray) -> None:
-    """A plain ellipse, from nine numbers between 0 and 1."""
-    centre, axes = len(pixels) * (0.15 + 0.7 * draws[:2]), len(pixels) * (0.08 + draws[2:4] * (0.2, 0.5))
-    colour = 190 * draws[5] + 65 * draws[6:]
-    cv2.ellipse(pixels, (centre.tolist(), axes.tolist(), 180 * draws[4]), colour.tolist(), -1, cv2.LINE_AA)
-
-
-def _smear_kernel(size: int, rng: np.random.Generator) -> np.ndarray:
-    """Motion blur along a random direction, up to a twentieth of the crop long."""
-    radius = int(rng.integers(1, max(size // 40, 1) + 1))
-    angle = rng.uniform(0, np.pi)
-    dx, dy = round(radius * np.cos(angle)), round(radius * np.sin(angle))
-    kernel = np.zeros((2 * radius + 1, 2 * radius + 1), np.float32)
-    cv2.line(kernel, (radius - dx, radius - dy), (radius + dx, radius + dy), 1.0)
-    return kernel / kernel.sum()

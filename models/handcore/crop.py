@@ -13,7 +13,9 @@ import cv2
 import numpy as np
 
 from handcore.camera import Camera, solve_translation
+from handcore.skeleton import known, tight_box
 
+_KNUCKLES = [5, 6, 9, 10, 13, 14, 17, 18]
 _MAX_OVERSAMPLING = 8
 _MIRROR = np.diag([-1.0, 1.0, 1.0])
 
@@ -22,6 +24,7 @@ _MIRROR = np.diag([-1.0, 1.0, 1.0])
 class CropSettings:
     size: int  # pixels along each side
     margin: float  # the crop's side over the box's longer side
+    upright: bool = False  # the network does best on hands that point up, so each is turned by an earlier pose
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,17 @@ class Crop:
         roll = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
         focal_px = settings.size / float(extent * settings.margin * scale)
         return cls(camera, roll @ turn, focal_px, settings.size, mirrored)
+
+    @classmethod
+    def along(cls, joints_px: np.ndarray, camera: Camera, settings: CropSettings) -> "Crop":
+        """The crop round these joints, turned so that they point up."""
+        roll_deg = upright_deg(joints_px) or 0.0
+        return cls.around(rolled_box(joints_px, roll_deg), camera, settings, roll_deg=roll_deg)
+
+    def pixels_from(self, other: "Crop", pixels: np.ndarray) -> np.ndarray:
+        """The crop's picture, from that of a wider one of about the same scale."""
+        back = other._virtual.matrix @ other.axes @ self.axes.T @ np.linalg.inv(self._virtual.matrix)
+        return cv2.warpPerspective(pixels, back, (self.size, self.size), flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP)
 
     @property
     def axes(self) -> np.ndarray:
@@ -108,6 +122,23 @@ class Crop:
     def wrist_mm(self, joints_crop_mm: np.ndarray, joints_crop_px: np.ndarray) -> np.ndarray:
         """Where, in the source camera's frame, wrist-relative joints must be to be seen at these pixels."""
         return self.to_source_mm(solve_translation(joints_crop_mm, self._virtual.rays(joints_crop_px)))
+
+
+def upright_deg(joints_px: np.ndarray) -> float | None:
+    """The roll that makes a hand point up, unless too few of its joints are known to tell."""
+    base, knuckles = (part[known(part)] for part in (joints_px[:2], joints_px[_KNUCKLES]))
+    if not (len(base) and len(knuckles)):
+        return None
+    x, y = knuckles.mean(axis=0) - base[0]
+    return -90 - math.degrees(math.atan2(y, x))
+
+
+def rolled_box(joints_px: np.ndarray, roll_deg: float) -> np.ndarray:
+    """A box in the source picture whose crop, rolled by this angle, is tight round the joints."""
+    turn = cv2.getRotationMatrix2D((0, 0), -roll_deg, 1)[:, :2]
+    low, high = tight_box(joints_px @ turn.T).reshape(2, 2)
+    centre, half = (low + high) / 2 @ turn, max((high - low).max() / 2, 1)
+    return np.concatenate([centre - half, centre + half])
 
 
 def _turn_towards(ray: np.ndarray) -> np.ndarray:

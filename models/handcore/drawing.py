@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from handcore.crop import Crop, CropSettings
+from handcore.hand import Hand
 from handcore.sample import Row
 from handcore.skeleton import BONES, known
 
@@ -31,6 +32,19 @@ def draw_skeleton(image: np.ndarray, joints_px: np.ndarray, *, faint: bool = Fal
             if drawn[joint]:
                 radius = (width + 1) << _SUBPIXEL_BITS
                 cv2.circle(image, points[joint], radius, fill, -1, cv2.LINE_AA, _SUBPIXEL_BITS)
+
+
+def with_hands(image: np.ndarray, hands: Sequence[Hand]) -> np.ndarray:
+    """A copy with each hand's skeleton, and a tracked hand's number and side."""
+    canvas, scale = image.copy(), max(max(image.shape) / 1400, 0.4)
+    for hand in hands:
+        draw_skeleton(canvas, hand.joints_px)
+        if hand.track_id is not None:
+            corner = np.clip(hand.joints_px.min(axis=0) - (0, 8), (0, 24 * scale), image.shape[1::-1]).astype(int)
+            label = (f"{hand.track_id} {hand.side}", corner.tolist(), cv2.FONT_HERSHEY_SIMPLEX, scale)
+            cv2.putText(canvas, *label, (0, 0, 0), round(6 * scale), cv2.LINE_AA)
+            cv2.putText(canvas, *label, WHITE, max(round(2 * scale), 1), cv2.LINE_AA)
+    return canvas
 
 
 def caption(image: np.ndarray, text: str) -> np.ndarray:

@@ -10,25 +10,18 @@ import numpy as np
 
 from handcore.crop import CropSettings
 from handcore.errors import InputError
+from handcore.finder import Finder
 from handcore.predictor import Arrays, Cost, Predictor
 
-FORMAT_VERSION = 2  # 1 has no state and no cost
+FORMAT_VERSION = 3  # 2 has no finder and no upright crops; 1 has no state and no cost either
 CARD = "export.json"
-POSE_GRAPH = "pose.onnx"
+POSE_GRAPH, FINDER_GRAPH = "pose.onnx", "finder.onnx"
 
 
 @dataclass(frozen=True)
-class OnnxBackend:
+class _Onnx:
     graph: bytes
     threads: int = 0  # 0: every core
-
-    def __call__(self, crops: np.ndarray, state: Arrays) -> Arrays:
-        inputs = {"crops": crops} | {f"state_{name}": value for name, value in state.items()}
-        return dict(zip(self._outputs, self.session.run(self._outputs, inputs), strict=True))
-
-    @cached_property
-    def _outputs(self) -> list[str]:
-        return [output.name for output in self.session.get_outputs()]
 
     @cached_property
     def session(self) -> Any:
@@ -43,6 +36,21 @@ class OnnxBackend:
 
     def __getstate__(self) -> dict[str, Any]:
         return {"graph": self.graph, "threads": self.threads}
+
+
+class OnnxBackend(_Onnx):
+    def __call__(self, crops: np.ndarray, state: Arrays) -> Arrays:
+        inputs = {"crops": crops} | {f"state_{name}": value for name, value in state.items()}
+        return dict(zip(self._outputs, self.session.run(self._outputs, inputs), strict=True))
+
+    @cached_property
+    def _outputs(self) -> list[str]:
+        return [output.name for output in self.session.get_outputs()]
+
+
+class OnnxFinderBackend(_Onnx):
+    def __call__(self, pictures: np.ndarray) -> np.ndarray:
+        return self.session.run(None, {"pictures": pictures})[0]
 
 
 def is_export(folder: Path) -> bool:
@@ -60,7 +68,11 @@ def load(folder: str | Path, threads: int = 0) -> Predictor:
         start = {name: np.array(value, np.float32) for name, value in pose.get("start", {}).items()}
         backend = OnnxBackend((folder / POSE_GRAPH).read_bytes(), threads)
         backend(np.zeros((1, crop.size, crop.size, 3), np.uint8), {name: row[None] for name, row in start.items()})
-        return Predictor(backend, crop, card["model"], card["lineage"], start, cost)
+        finder = None
+        if "finder" in card["parts"]:
+            finder = Finder(OnnxFinderBackend((folder / FINDER_GRAPH).read_bytes(), threads))
+            finder.find(np.zeros((32, 32, 3), np.uint8))
+        return Predictor(backend, crop, card["model"], card["lineage"], start, cost, finder)
     except ImportError:
         raise
     except Exception as error:  # ONNX Runtime's errors share no narrower base

@@ -17,17 +17,26 @@ _HAND_LENGTH_MM = (40, 400)
 class Hints:
     box: np.ndarray | None
     camera: Camera | None
-    side: Side
+    side: Side  # the person's own
     hand_length_mm: float | None
+    mirrored: bool = False  # the picture is flipped left to right, as a selfie is
 
     @classmethod
-    def of(cls, box: Any = None, intrinsics: Any = None, side: str | None = None, hand_length: Any = None) -> "Hints":
+    def of(
+        cls,
+        box: Any = None,
+        intrinsics: Any = None,
+        side: str | None = None,
+        hand_length: Any = None,
+        mirrored: bool = False,
+    ) -> "Hints":
         """Makes every check that needs no picture."""
         return cls(
             None if box is None else _checked_box(box),
             None if intrinsics is None else Camera.of(_split(intrinsics)),
             checked_side(side),
             None if hand_length is None else _checked_length(hand_length),
+            mirrored,
         )
 
 

@@ -1,19 +1,23 @@
-"""Pictures to hands, round any backend that runs a network on crops. A `Predictor` keeps no state; a `Stream` does."""
+"""Pictures to hands, round any backend that runs a network on crops. A `Predictor` keeps no state."""
 
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from handcore.camera import ASSUMED_FOV_DEG, Camera
 from handcore.crop import Crop, CropSettings
 from handcore.errors import InputError
+from handcore.finder import Finder, Sighting, box_of, credible
 from handcore.hand import Hand
 from handcore.hints import Hints, require_on_picture
-from handcore.skeleton import Side, hand_length_of
+from handcore.skeleton import Side, hand_length_of, known, other_side, tight_box
+
+if TYPE_CHECKING:
+    from handcore.tracker import Tracker
 
 Arrays = dict[str, np.ndarray]
 # [N, H, W, 3] uint8 crops and [N, width] states to arrays in the crop's frame: joints_mm [N, 21, 3], joints_px
@@ -43,6 +47,7 @@ class Answer:
     fine: bool | None = None  # whether the fine encoder ran, if the model can skip it
     crops: int = 1
     seconds: float = 0.0  # its share of the network's time
+    score: float = 1.0  # the finder's, if it gave the box
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,27 @@ class Query:
     assumed: dict[str, str]
     hand_length_mm: float | None
     state: Arrays = field(default_factory=dict)
+    wide: tuple[Crop, np.ndarray] | None = None  # twice the view, if the hand is still to be turned upright
+    score: float = 1.0
+
+    @classmethod
+    def around(
+        cls,
+        box_px: np.ndarray,
+        camera: Camera,
+        settings: CropSettings,
+        cut: Callable[[Crop], np.ndarray],
+        side: Side,
+        assumed: dict[str, str],
+        hand_length_mm: float | None = None,
+    ) -> "Query":
+        """`cut` gives a crop's picture."""
+        crop = Crop.around(box_px, camera, settings)
+        if not settings.upright:
+            return cls.of(crop, cut(crop), side, assumed, hand_length_mm)
+        wide, middle = replace(crop, size=2 * crop.size), slice(crop.size // 2, -crop.size // 2)
+        pixels = cut(wide)
+        return replace(cls.of(crop, pixels[middle, middle], side, assumed, hand_length_mm), wide=(wide, pixels))
 
     @classmethod
     def of(
@@ -63,13 +89,30 @@ class Query:
         chosen = list(views.values()) if side == "unknown" else [views[side]]
         return cls(tuple(c for c, _ in chosen), tuple(p for _, p in chosen), assumed, hand_length_mm)
 
+    def turned(self, joints_crop_px: np.ndarray, settings: CropSettings) -> "Query":
+        """The query for the same hand pointing up, from the joints that its first crop gave."""
+        assert self.wide
+        first, (x1, y1, x2, y2) = self.crops[0], tight_box(joints_crop_px) if known(joints_crop_px).all() else [0] * 4
+        if not 0.2 < (filled := max(x2 - x1, y2 - y1) * settings.margin / first.size) < 2:
+            return replace(self, wide=None)
+        # A doubtful pose huddles, so the size that the box gave has half the say.
+        centre = np.array([x1 + x2, y1 + y2]) / 2
+        crop = Crop.along(first.to_source_px(centre + (joints_crop_px - centre) / filled**0.5), first.camera, settings)
+        side: Side = "unknown" if len(self.crops) > 1 else "left" if first.mirrored else "right"
+        query = Query.of(crop, crop.pixels_from(*self.wide), side, self.assumed, self.hand_length_mm)
+        return replace(query, state=self.state, score=self.score)
+
     def after(self, previous: Answer | None) -> "Query":
         """The query as the next frame of the same hand. A guessed side holds until the hand stops looking like it."""
         if previous is None or (len(self.crops) > 1 and previous.side_logit < 0):
             return self
+        return self.as_side(previous.hand.side, previous.state)
+
+    def as_side(self, side: Side, state: Arrays) -> "Query":
+        """Only its crop for that side, if it has one."""
         for crop, pixels in zip(self.crops, self.pixels, strict=True):
-            if crop.mirrored == (previous.hand.side == "left"):
-                return replace(self, crops=(crop,), pixels=(pixels,), state=previous.state)
+            if crop.mirrored == (side == "left"):
+                return replace(self, crops=(crop,), pixels=(pixels,), state=state)
         return self
 
 
@@ -81,6 +124,7 @@ class Predictor:
     lineage: dict[str, Any] = field(default_factory=dict, repr=False)
     start: Arrays = field(default_factory=dict, repr=False)  # the state before a stream; empty if it has no memory
     cost: Cost | None = None
+    finder: Finder | None = None
 
     def with_fine_budget(self, share: float) -> "Predictor":
         """The same model, running its fine encoder on at most about this share of a stream's frames."""
@@ -93,6 +137,12 @@ class Predictor:
     def stream(self) -> "Stream":
         return Stream(self)
 
+    def tracker(self, **options: Any) -> "Tracker":
+        """For one video. The options are those of `handcore.tracker.Tracker`."""
+        from handcore.tracker import Tracker
+
+        return Tracker(self, **options)
+
     def predict(
         self,
         rgb_array: np.ndarray,
@@ -100,38 +150,76 @@ class Predictor:
         intrinsics: Any = None,
         side: str | None = None,
         hand_length: float | None = None,
+        mirrored: bool = False,
     ) -> list[Hand]:
-        """The hand in an [H, W, 3] uint8 RGB picture.
+        """The hands in an [H, W, 3] uint8 RGB picture, surest first.
 
-        `box` is x1, y1, x2, y2, tight round the joints; without it the hand must fill the picture.
-        `intrinsics` is fx, fy, cx, cy or a 3x3 matrix. `side` is the person's own "left" or "right".
-        `hand_length`, in millimetres from the wrist to the tip of the straight middle finger, fixes the scale.
+        `box` is x1, y1, x2, y2, tight round one hand's joints. Without it the model's finder looks for hands; if it has
+        none, one hand must fill the picture. `intrinsics` is fx, fy, cx, cy or a 3x3 matrix. `side` is the person's own
+        "left" or "right", and asks for one hand. `hand_length`, in millimetres from the wrist to the tip of the
+        straight middle finger, fixes the scale. `mirrored` says that the picture is flipped, as a selfie is.
         """
-        query = self.query(rgb_array, Hints.of(box, intrinsics, side, hand_length))
-        return [answer.hand for answer in self.answer([query])]
+        return self.hands_in(rgb_array, Hints.of(box, intrinsics, side, hand_length, mirrored))
+
+    def hands_in(self, rgb_array: np.ndarray, hints: Hints) -> list[Hand]:
+        return self.hands_of(self.answer(self.queries(rgb_array, hints)), hints)
+
+    def hands_of(self, answers: Sequence[Answer], hints: Hints) -> list[Hand]:
+        """From the answers to one picture's `queries`."""
+        return [one.hand.unmirrored() if hints.mirrored else one.hand for one in self.likeliest(answers, hints)]
+
+    @staticmethod
+    def likeliest(answers: Sequence[Answer], hints: Hints) -> Sequence[Answer]:
+        """Those that are hands. If a side was asked for, only the one that looks most like it."""
+        answers = [one for one in answers if credible(one.score, one.hand)]
+        return answers if hints.side == "unknown" else sorted(answers, key=lambda one: one.side_logit)[-1:]
+
+    def queries(self, rgb_array: np.ndarray, hints: Hints) -> list[Query]:
+        """Checks one request and crops each of its hands, so that a bad one fails before it joins a batch."""
+        if hints.box is not None or not self.finder:
+            return [self.query(rgb_array, hints)]
+        image = checked_image(rgb_array)
+        return [self.query_for(image, one, hints) for one in self.finder.find(image)]
+
+    def query_for(self, image: np.ndarray, sighting: Sighting, hints: Hints) -> Query:
+        return replace(self.query_at(image, box_of(sighting.place), hints, {}), score=sighting.score)
 
     def query(self, rgb_array: np.ndarray, hints: Hints) -> Query:
-        """Checks one request and crops it, so that a bad one fails before it joins a batch."""
-        image, box, camera = _checked_image(rgb_array), hints.box, hints.camera
-        height, width = image.shape[:2]
-        assumed = {}
-        if box is None:
-            centre, half = (np.array([width, height]) - 1) / 2, np.array([width, height]) / 2
-            box = np.concatenate([centre - half / self.crop.margin, centre + half / self.crop.margin])
-            assumed["box"] = "the hand fills the picture"
+        """For the hand in the box, or that fills the picture."""
+        image = checked_image(rgb_array)
+        box = self.whole_box(image) if hints.box is None else hints.box
+        require_on_picture(box, *image.shape[1::-1])
+        return self.query_at(image, box, hints, {"box": "the hand fills the picture"} if hints.box is None else {})
+
+    def whole_box(self, image: np.ndarray) -> np.ndarray:
+        """The box whose crop is the whole picture."""
+        size = np.array(image.shape[1::-1])
+        return np.concatenate([(size - 1 + way * size / self.crop.margin) / 2 for way in (-1, 1)])
+
+    def query_at(
+        self,
+        image: np.ndarray,
+        box: np.ndarray,
+        hints: Hints,
+        assumed: dict[str, str],
+        like_px: np.ndarray | None = None,
+    ) -> Query:
+        """`like_px` are joints expected in the box. They spare an upright model its first look."""
+        camera, assumed = hints.camera, dict(assumed)
         if camera is None:
-            camera = Camera.assumed(width, height)
+            camera = Camera.assumed(*image.shape[1::-1])
             assumed["intrinsics"] = f"centred, {ASSUMED_FOV_DEG:g} degrees across the longer side"
         if hints.side == "unknown":
             assumed["side"] = "the likelier of the crop and its mirror"
-        require_on_picture(box, width, height)
+        rest = (other_side(hints.side) if hints.mirrored else hints.side, assumed, hints.hand_length_mm)
         try:
             with np.errstate(all="raise", under="ignore"):
-                crop = Crop.around(box, camera, self.crop)
-                pixels = crop.pixels(image)
+                if like_px is not None and self.crop.upright:
+                    crop = Crop.along(like_px, camera, self.crop)
+                    return Query.of(crop, crop.pixels(image), *rest)
+                return Query.around(box, camera, self.crop, lambda crop: crop.pixels(image), *rest)
         except (ArithmeticError, ValueError):
             raise InputError("box and intrinsics do not describe a view of this picture: give both in pixels") from None
-        return Query.of(crop, pixels, hints.side, assumed, hints.hand_length_mm)
 
     def run(self, queries: Sequence[Query]) -> Arrays:
         """The network's own outputs for all the queries' crops."""
@@ -140,22 +228,29 @@ class Predictor:
         return self.backend(np.stack([pixels for query in queries for pixels in query.pixels]), state)
 
     def answer(self, queries: Sequence[Query]) -> list[Answer]:
-        """Runs the network once on all the queries' crops."""
-        began = time.perf_counter()
+        """Runs the network once on all the queries' crops, after one look at each hand that is to be turned upright."""
+        if not queries:
+            return []
+        began, queries = time.perf_counter(), list(queries)
+        if looked := [at for at, query in enumerate(queries) if query.wide]:
+            firsts = [replace(queries[at], crops=queries[at].crops[:1], pixels=queries[at].pixels[:1]) for at in looked]
+            for at, joints_px in zip(looked, self.run(firsts)["joints_px"].astype(float), strict=True):
+                queries[at] = queries[at].turned(joints_px, self.crop)
         output = self.run(queries)
-        seconds = (time.perf_counter() - began) / len(output["side_logit"])
+        seconds = (time.perf_counter() - began) / (len(output["side_logit"]) + len(looked))
         answers, start = [], 0
-        for query in queries:
+        for at, query in enumerate(queries):
             likelier = int(np.argmax(output["side_logit"][start : start + len(query.crops)]))
             row = {name: values[start + likelier] for name, values in output.items()}
-            answers.append(_answer(query, query.crops[likelier], row, seconds))
+            crops = len(query.crops) + (at in looked)
+            answers.append(replace(_answer(query, query.crops[likelier], row), crops=crops, seconds=seconds * crops))
             start += len(query.crops)
         return answers
 
 
 @dataclass
 class Stream:
-    """One hand, frame after frame. Make one for each hand and each video."""
+    """One hand, frame after frame, in boxes that the caller knows. Make one for each hand and each video."""
 
     predictor: Predictor
     last: Answer | None = None
@@ -174,7 +269,7 @@ class Stream:
         return [self.last.hand]
 
 
-def _answer(query: Query, crop: Crop, row: Arrays, seconds_per_crop: float) -> Answer:
+def _answer(query: Query, crop: Crop, row: Arrays) -> Answer:
     poses = {name[:-3]: value.astype(float) for name, value in row.items() if name.endswith("_mm")}
     joints_mm, joints_px, given_mm = poses.pop("joints"), row["joints_px"].astype(float), query.hand_length_mm
     scale = given_mm / float(hand_length_of(joints_mm)) if given_mm else 1.0
@@ -189,15 +284,14 @@ def _answer(query: Query, crop: Crop, row: Arrays, seconds_per_crop: float) -> A
     return Answer(
         hand,
         {name: scale * crop.to_source_mm(pose) for name, pose in poses.items()},
+        score=query.score,
         side_logit=float(row["side_logit"]),
         state={name.removeprefix(NEXT): value for name, value in row.items() if name.startswith(NEXT)},
         fine=bool(row["fine"]) if "fine" in row else None,
-        crops=len(query.crops),
-        seconds=seconds_per_crop * len(query.crops),
     )
 
 
-def _checked_image(image: Any) -> np.ndarray:
+def checked_image(image: Any) -> np.ndarray:
     array = np.asarray(image)
     if array.dtype != np.uint8 or array.ndim not in (2, 3) or not array.size:
         raise InputError(f"the picture must be a uint8 array [H, W, 3], not {array.dtype} {array.shape}")

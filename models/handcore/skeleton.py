@@ -20,6 +20,10 @@ BONES = tuple((WRIST if child % 4 == 1 else child - 1, child) for child in range
 _CLEAR_SIDE = 0.15
 
 
+def other_side(side: Side) -> Side:
+    return "left" if side == "right" else "right" if side == "left" else side
+
+
 def unknown_joints(axes: int) -> np.ndarray:
     return np.full((JOINTS, axes), np.nan)
 

@@ -1,4 +1,4 @@
-"""A torch model as the backend of a `Predictor`."""
+"""Torch networks as the backends of a `Predictor` and a `Finder`."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from handcore.predictor import FINE_BUDGET, NEXT, Arrays, Cost
 from handnets.contract import PoseModel, State
+from handnets.finder.model import FinderNet
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,15 @@ class TorchBackend:
 
     def _tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(array).to(self.model.template_mm.device)
+
+
+@dataclass(frozen=True)
+class TorchFinderBackend:
+    model: FinderNet
+
+    @torch.inference_mode()
+    def __call__(self, pictures: np.ndarray) -> np.ndarray:
+        return self.model.cells(torch.from_numpy(pictures).to(self.model.head.weight.device)).cpu().numpy()
 
 
 def run_on_crops(model: PoseModel, crops: torch.Tensor, state: State) -> dict[str, torch.Tensor]:

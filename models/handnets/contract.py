@@ -5,7 +5,7 @@ Shapes: B rows, T pictures of each, H and W the crop's size. Everything is in th
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -36,9 +36,40 @@ class Losses:
     watched: dict[str, Tensor] = field(default_factory=dict)  # only logged
 
 
-class PoseModel(nn.Module, ABC):
+class Network(nn.Module, ABC):
+    """What `fit` trains: a pose model, or the finder."""
+
     frozen: tuple[str, ...] = ()
     progress = 1.0  # the share of its stage's steps that training has done, for losses that change over time
+
+    @abstractmethod
+    def forward(self, crops: Tensor, state: State, follows: Tensor | None = None) -> tuple[Any, State]: ...
+
+    @abstractmethod
+    def losses(self, output: Any, batch: TensorBatch) -> Losses:
+        """Means over all rows, labelled or not, so that the gradient does not depend on the worker count."""
+
+    def require_parts(self, parts: tuple[str, ...]) -> None:
+        known = [name for name, part in self.named_children() if list(part.parameters())]
+        if unknown := [name for name in parts if name not in known]:
+            raise InputError(f"train.freeze: the model has no part '{unknown[0]}'. {choices(unknown[0], known)}")
+        if set(known) <= set(parts):
+            raise InputError("train.freeze leaves nothing to train")
+
+    def freeze(self, parts: tuple[str, ...]) -> None:
+        """Keeps the weights and the batch statistics of these parts as they are."""
+        self.frozen = parts
+        for name in parts:
+            self.get_submodule(name).requires_grad_(False).eval()
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for name in self.frozen:
+            self.get_submodule(name).eval()
+        return self
+
+
+class PoseModel(Network):
     template_mm: Tensor  # [21, 3], the mean training pose
 
     def __init__(self, settings: ModelSettings, crop: CropSettings) -> None:
@@ -61,29 +92,6 @@ class PoseModel(nn.Module, ABC):
         An empty `state` starts every row anew. So does a false entry of `follows` [B, T], in the middle of a row.
         """
 
-    @abstractmethod
-    def losses(self, output: Output, batch: TensorBatch) -> Losses:
-        """Means over all rows, labelled or not, so that the gradient does not depend on the worker count."""
-
     def joint_maps(self, crops: Tensor) -> Tensor | None:
         """[B, 21, h, w] maps of where the model looks for each joint in [B, T, 3, H, W], if it has any."""
         return None
-
-    def require_parts(self, parts: tuple[str, ...]) -> None:
-        known = [name for name, part in self.named_children() if list(part.parameters())]
-        if unknown := [name for name in parts if name not in known]:
-            raise InputError(f"train.freeze: the model has no part '{unknown[0]}'. {choices(unknown[0], known)}")
-        if set(known) <= set(parts):
-            raise InputError("train.freeze leaves nothing to train")
-
-    def freeze(self, parts: tuple[str, ...]) -> None:
-        """Keeps the weights and the batch statistics of these parts as they are."""
-        self.frozen = parts
-        for name in parts:
-            self.get_submodule(name).requires_grad_(False).eval()
-
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        for name in self.frozen:
-            self.get_submodule(name).eval()
-        return self

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ import torch.distributed as dist
 from handcore.batches import Batch
 from handcore.errors import RunError
 from handnets.checkpoint import BEST, LATEST, Checkpoints, Progress
-from handnets.contract import PoseModel
+from handnets.contract import Network
 from handnets.schedule import Schedule
 from handnets.step import Stepper
 
@@ -25,11 +26,11 @@ class Report:
     score: float | None = None  # the validation objective, when this step was validated
 
 
-Validate = Callable[[PoseModel, int], Report]
+Validate = Callable[[Any, int], Report]
 
 
 def fit(
-    model: PoseModel,
+    model: Network,
     batches: Callable[[int], Iterable[Batch]],
     report: Callable[[Report], None],
     checkpoint: Checkpoints,
@@ -85,7 +86,7 @@ def _on_any_rank(mine: bool, device: torch.device) -> bool:
     return bool(votes)
 
 
-def _validated(model: PoseModel, step: int, validate: Validate | None, checkpoint: Checkpoints) -> Report:
+def _validated(model: Network, step: int, validate: Validate | None, checkpoint: Checkpoints) -> Report:
     """Scores the model and keeps it if it is the best so far. With nothing to validate on, newest is best."""
     result = validate(model.eval(), step) if validate else Report(step)
     model.train()
@@ -97,7 +98,7 @@ def _validated(model: PoseModel, step: int, validate: Validate | None, checkpoin
     return result
 
 
-def _finite(model: PoseModel) -> bool:
+def _finite(model: Network) -> bool:
     return bool(torch.stack([tensor.isfinite().all() for tensor in model.state_dict().values()]).all())
 
 

@@ -6,7 +6,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from handcore.batches import Batch
-from handnets.contract import PoseModel
+from handnets.contract import Network
 from handnets.optimiser import AdamW
 from handnets.patches import use_patches
 from handnets.schedule import Schedule
@@ -20,7 +20,7 @@ def has_bf16(device: torch.device) -> bool:
 
 
 class Stepper:
-    def __init__(self, model: PoseModel, schedule: Schedule, device: torch.device) -> None:
+    def __init__(self, model: Network, schedule: Schedule, device: torch.device) -> None:
         self.model = model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.device = device
         model.freeze(schedule.freeze)

@@ -8,7 +8,7 @@ from handcore.errors import InputError
 if TYPE_CHECKING:
     from handcore.predictor import Predictor
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["InputError", "load"]
 
 # Ray and MLflow read these on import, so they are set before any module of this package can import either.

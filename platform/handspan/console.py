@@ -19,7 +19,7 @@ def say(message: str) -> None:
 class Progress:
     """A bar on a terminal; in a log, a line every few seconds. Both give the time left."""
 
-    def __init__(self, bar: bars.Progress, title: str, total: int, done: int) -> None:
+    def __init__(self, bar: bars.Progress, title: str, total: int | None, done: int) -> None:
         self._bar, self._title, self._total = bar, title, total
         self._task = bar.add_task(title, total=total, completed=done, note="")
         self._first: tuple[float, int] | None = None  # speed is measured from here, past start-up
@@ -30,13 +30,14 @@ class Progress:
         now = time.monotonic()
         since, done_then = self._first = self._first or (now, done)
         if self._bar.disable and (done == self._total or (done > done_then and now - self._printed > _LINE_EVERY_S)):
-            left = (self._total - done) * (now - since) / max(done - done_then, 1)
-            say(f"{self._title}: {done}/{self._total}, {timedelta(seconds=round(left))} left  {note}".rstrip())
+            left = max((self._total or 0) - done, 0) * (now - since) / max(done - done_then, 1)
+            of = f"/{self._total}, {timedelta(seconds=round(left))} left" if self._total else ""
+            say(f"{self._title}: {done}{of}  {note}".rstrip())
             self._printed = now
 
 
 @contextmanager
-def progress(title: str, total: int, done: int = 0) -> Iterator[Progress]:
+def progress(title: str, total: int | None, done: int = 0) -> Iterator[Progress]:
     console = Console(stderr=True)
     with bars.Progress(
         bars.TextColumn("{task.description}", markup=False),

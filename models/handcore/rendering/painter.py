@@ -63,8 +63,8 @@ def _shade(
     return np.clip((missed - 0.6) / 1.8, 0, 1), np.exp(-1.1 * np.minimum(hidden, 1.1))
 
 
-def paint(image: np.ndarray, mesh: Mesh, camera: Camera, light: Light, *, smooth: bool = True) -> None:
-    """Draws a mesh that is in the camera's frame over `image`, in place."""
+def paint(image: np.ndarray, mesh: Mesh, camera: Camera, light: Light, *, smooth: bool = True) -> np.ndarray:
+    """Draws a mesh that is in the camera's frame over `image`, in place. Returns the pixels that it covers."""
     depth = np.maximum(mesh.vertices_mm[:, 2:], _NEAREST_MM)
     flat = (mesh.vertices_mm[:, :2] / depth * (camera.fx, camera.fy) + (camera.cx, camera.cy)).astype(np.float32)
     a, b, c, d = flat.take(mesh.quads.T, axis=0)
@@ -79,7 +79,7 @@ def paint(image: np.ndarray, mesh: Mesh, camera: Camera, light: Light, *, smooth
         cv2.fillConvexPoly(owners, outline, number, cv2.LINE_8, _SUBPIXEL_BITS)
     [covered] = np.nonzero(owners.ravel() >= 0)
     if not len(covered):
-        return
+        return owners >= 0
     owner = owners.ravel()[covered]
     visible = np.zeros(len(flat), bool)
     visible[quads[np.bincount(owner, minlength=len(quads)) > 0]] = True
@@ -104,6 +104,7 @@ def paint(image: np.ndarray, mesh: Mesh, camera: Camera, light: Light, *, smooth
     crease = np.where(pixels[5] > 0, palm, -back) * pixels[5]
     colours = pixels[:3] * (1 - _CREASE[:, None] * crease + blotch * pixels[6])
     image.reshape(-1, 3)[covered] = np.clip(colours, 0, 255).astype(np.uint8).T
+    return owners >= 0
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,10 @@ class Scene:
 
     def render(self, frame: int = 0, photo: np.ndarray | None = None) -> np.ndarray:
         """Over part of `photo`, or over clutter."""
+        return self.cut_out(frame, photo)[0]
+
+    def cut_out(self, frame: int = 0, photo: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The picture, and a mask that is 255 on the hand, its arm and what it holds."""
         rng, has = self._rng(1), {name: name not in self._without for name in INGREDIENTS}
         lens, light = Lens.random(rng), Light.random(rng, shadows=has["shading"])
         pose, axes, origin = self._moment(frame)
@@ -64,8 +68,8 @@ class Scene:
                 else np.full((SIZE, SIZE, 3), rng.integers(256, size=3), np.uint8)
             )
         image = lens.backdrop(behind)
-        paint(image, mesh.moved(axes, origin), self.camera, light, smooth=has["shading"])
-        return lens.record(image, self._rng(2, frame))
+        covered = paint(image, mesh.moved(axes, origin), self.camera, light, smooth=has["shading"])
+        return lens.record(image, self._rng(2, frame)), covered * np.uint8(255)
 
     def _rng(self, purpose: int, index: int = 0) -> np.random.Generator:
         return np.random.default_rng([purpose, index, *self._key])

@@ -33,7 +33,7 @@ class Lifter(PoseModel):
     settings: LifterSettings
 
     def __init__(self, settings: LifterSettings, *, pretrained: bool) -> None:
-        super().__init__(settings, CropSettings(settings.crop_size, settings.crop_margin))
+        super().__init__(settings, CropSettings(settings.crop_size, settings.crop_margin, settings.upright))
         width = settings.width
         self.backbone = Backbone(settings.backbone, pretrained=pretrained, strides=(8, 16))
         self.laterals = nn.ModuleList(
@@ -103,6 +103,8 @@ class Lifter(PoseModel):
             "expected_error": weights.expected_error * (surprise * known[..., 1:]).mean(),
             "side": weights.side * side_loss(output.side_logit, batch),
         }
+        if weights.guessed_side:
+            terms["guessed_side"] = weights.guessed_side * self.progress * _guessed_side_loss(output.side_logit, batch)
         return Losses(terms, {"mpjpe_mm": labelled_mpjpe(output.joints_mm, batch)})
 
     def joint_maps(self, crops: Tensor) -> Tensor:
@@ -128,6 +130,14 @@ class Lifter(PoseModel):
         mean = middle.mean(dim=(1, 2, 3), keepdim=True)
         gain = _CONTRAST / ((middle - mean).square().mean(dim=(1, 2, 3), keepdim=True) + 15**2).sqrt()
         return torch.addcmul(118 - mean * gain, crops.float(), gain)
+
+
+def _guessed_side_loss(logit: Tensor, batch: TensorBatch) -> Tensor:
+    """Rows of unknown side are mirrored at random, so half look right. The clearest third at each end is taught so."""
+    logit, unknown = logit.flatten(), ~batch["known_side"].flatten()
+    rank = ((logit[:, None] > logit) & unknown).sum(dim=1) / (unknown.sum() - 1).clamp(min=1)
+    clear = unknown & ((rank - 0.5).abs() > 1 / 6) & (unknown.sum() >= 6)
+    return functional.binary_cross_entropy_with_logits(logit, (rank > 0.5).float(), weight=clear.float())
 
 
 def _windings(points: Tensor) -> Tensor:

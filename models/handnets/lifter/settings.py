@@ -20,6 +20,7 @@ class LifterLoss:
     heatmaps: float = 6.0
     expected_error: float = 2.0
     side: float = 10.0
+    guessed_side: float = 0.0  # on rows of unknown side
 
     def __post_init__(self) -> None:
         require_weights(self)
@@ -32,6 +33,7 @@ class LifterSettings:
     pretrained: bool = True
     crop_size: int = 96
     crop_margin: float = 1.25
+    upright: bool = False
     width: int = 128  # of the feature map and of a joint's token
     blocks: int = 2
     blind_rate: float = 0.1  # the share of training rows that are lifted from their 2D joints alone

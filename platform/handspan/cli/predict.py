@@ -1,72 +1,94 @@
-"""handspan predict and handspan export"""
+"""handspan predict, handspan attach and handspan export"""
 
 import os
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from handcore.errors import InputError
 from handspan.cli.output import Json, Model, checked_out, print_json, quiet_stdout
-from handspan.console import progress, say
-
-if TYPE_CHECKING:
-    from handspan.serving.bulk import Outcome
+from handspan.console import say
 
 
 def predict(
     model: Model,
-    inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help="Pictures, folders or s3:// prefixes.")],
+    inputs: Annotated[
+        list[str], typer.Argument(metavar="INPUT...", help="Pictures, videos, folders, s3:// or webcam:0.")
+    ],
     box: Annotated[str | None, typer.Option(help="x1,y1,x2,y2 in pixels, tight round the joints.")] = None,
     intrinsics: Annotated[str | None, typer.Option(help="fx,fy,cx,cy in pixels.")] = None,
     side: Annotated[str | None, typer.Option(help="left or right.")] = None,
     hand_length: Annotated[str | None, typer.Option(help="Millimetres, wrist to middle fingertip.")] = None,
+    mirrored: Annotated[bool, typer.Option("--mirrored", help="The input is flipped, as a selfie is.")] = False,
+    max_hands: Annotated[int, typer.Option(min=1, max=8, help="The most to follow in a video.")] = 2,
+    smooth: Annotated[bool, typer.Option(help="Filter a video's hands, and steady their bones.")] = True,
     out: Annotated[Path | None, typer.Option(help="Write a .jsonl or .csv file.")] = None,
     overlays: Annotated[Path | None, typer.Option(help="Draw the skeletons on copies in this folder.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON line for each picture.")] = False,
+    bvh: Annotated[Path | None, typer.Option(help="Write each track of a video as BVH in this folder.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON line for each picture or frame.")] = False,
 ) -> None:
-    """Find the joints of the hand in each picture."""
+    """Find the hands in pictures, and follow them through videos."""
     import handspan
     from handcore.hints import Hints
     from handspan.evaluation.probe import probe_mm
-    from handspan.serving.bulk import Work, predict_all
-    from handspan.serving.inputs import find_pictures, overlay_names
-    from handspan.serving.writers import Csv, JsonLines
-    from handspan.settings import Settings
+    from handspan.serving.inputs import find_sources, output_stems
+    from handspan.serving.predicting import Predicting
+    from handspan.serving.writers import Csv, JsonLines, Summary
 
-    hints, pictures = Hints.of(box, intrinsics, side, hand_length), find_pictures(inputs)
-    out = out and checked_out(out, ".jsonl", ".csv")
-    drawn = [checked_out(overlays / name, ".jpg") for name in overlay_names(pictures)] if overlays else []
+    given = {"box": box, "intrinsics": intrinsics, "side": side, "hand_length": hand_length}
+    hints, sources = Hints.of(**given, mirrored=mirrored), find_sources(inputs)
+    if bvh and not any(source.video for source in sources):
+        raise InputError("--bvh needs a video, and the inputs are all pictures")
+    out, stems = out and checked_out(out, ".jsonl", ".csv"), dict(zip(sources, output_stems(sources), strict=True))
+    drawn = {s: checked_out(overlays / (stems[s] + s.overlay_suffix), ".jpg", ".mp4") for s in sources if overlays}
+    takes = {s: checked_out(bvh / f"{stems[s]}.bvh", ".bvh").with_suffix("") for s in sources if bvh and s.video}
     failures = []
     with ExitStack() as stack:
         stdout = stack.enter_context(os.fdopen(os.dup(sys.stdout.fileno()), "w", errors="backslashreplace"))
         stack.enter_context(quiet_stdout())
         predictor = handspan.load(model)
         probe_mm(predictor)
-        writers: list[Csv | JsonLines] = [JsonLines(stdout, predictor.name)] if as_json else []
+        writers: list[Csv | JsonLines | Summary] = [JsonLines(stdout, predictor.name)] if as_json else []
         if out:
             file = stack.enter_context(out.open("w", encoding="utf-8", errors="backslashreplace", newline=""))
             writers.append((Csv if out.suffix.lower() == ".csv" else JsonLines)(file, predictor.name))
-        bar = stack.enter_context(progress("predict", len(pictures))) if out else None
-        outcomes = predict_all(Work(predictor, hints, bool(overlays)), pictures, Settings.from_environment())
-        for at, outcome in enumerate(outcomes):
+        if not writers:
+            writers.append(summary := Summary(stdout))
+            stack.callback(summary.finish)
+        tracking = {**given, "mirrored": mirrored, "max_hands": max_hands, "smooth": smooth}
+        work = Predicting(predictor, hints, tracking, drawn, takes, counts_pictures=bool(out))
+        for outcome in stack.enter_context(closing(work.outcomes(sources))):
             for writer in writers:
                 writer.write(outcome)
-            if not writers:
-                print(_summary(outcome), file=stdout, flush=True)
-            if outcome.overlay:
-                drawn[at].write_bytes(outcome.overlay)
             if outcome.error:
-                failures.append(f"{outcome.picture.name}: {outcome.error}")
-            if bar:
-                bar.update(at + 1)
-    for written in filter(None, (out, overlays)):
+                failures.append(f"{outcome.source.name}: {outcome.error}")
+    for written in filter(None, (out, overlays, bvh)):
         say(f"wrote {written}")
     if failures:
-        count = f"{len(failures)} of {len(pictures)} pictures failed. The first is " if len(pictures) > 1 else ""
+        kind = "inputs" if any(source.video for source in sources) else "pictures"
+        count = f"{len(failures)} of {len(sources)} {kind} failed. The first is " if len(sources) > 1 else ""
         raise InputError(count + failures[0])
+
+
+def attach(
+    model: Model,
+    finder: Annotated[str, typer.Option(metavar="MODEL", help="A model that has a finder.")],
+    out: Annotated[Path | None, typer.Option(help="Write a model folder, instead of registering a version.")] = None,
+    name: Annotated[str | None, typer.Option(help="Register under this name; by default, the model's.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Make a copy of a model that has another model's hand finder."""
+    from handspan.location import checked_name
+    from handspan.registry import attaching
+    from handspan.settings import Settings
+
+    with quiet_stdout():
+        name = name and checked_name(name, "the model name")
+        made = attaching.attach(model, finder, out, name, Settings.from_environment())
+    print_json({"model": made}) if as_json else print(made)
 
 
 def export(
@@ -83,12 +105,3 @@ def export(
         print_json(result)
     else:
         print(f"{result['folder']} agrees with {result['model']} within {result['agreement_mm']:.2g} mm")
-
-
-def _summary(outcome: "Outcome") -> str:
-    hands = [
-        f"{hand.side} hand, wrist at {', '.join(f'{value:.0f}' for value in hand.wrist_mm)} mm"
-        + (f" (assumed: {', '.join(hand.assumed)})" if hand.assumed else "")
-        for hand in outcome.hands
-    ]
-    return f"{outcome.picture.name}: {outcome.error or '; '.join(hands)}"

@@ -16,6 +16,9 @@ def serve(
     cpus: Annotated[int | None, typer.Option(min=1, help="For each replica; by default 2, if they fit.")] = None,
     gpus: Annotated[float, typer.Option(min=0, max=1, help="The share of a GPU for each replica.")] = 0,
     queue: Annotated[int, typer.Option(min=1, help="Requests that may wait in each replica; more get 503.")] = 32,
+    allow_origin: Annotated[
+        list[str] | None, typer.Option(help="https://SITE, whose pages may open a stream. It can be repeated.")
+    ] = None,
 ) -> None:
     """Answer HTTP requests until stopped. Given an alias, follow it from version to version."""
     from handspan.serving.run import serve_model
@@ -23,4 +26,4 @@ def serve(
 
     replicas = {"min_replicas": min_replicas, "max_replicas": max_replicas, "cpus": cpus, "gpus": gpus}
     with quiet_stdout():
-        serve_model(host, port, Settings.announced(), model=model, queue=queue, **replicas)
+        serve_model(host, port, Settings.announced(), model=model, queue=queue, origins=allow_origin or (), **replicas)

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from handcore.errors import InputError, choices
 from handnets.catalog import MODELS
+from handnets.finder.settings import FinderSettings
 from handspan.config.documents import Document, flattened, merged, name_from, read_document
 from handspan.config.recipe import Recipe, Source, Validation, settings_json
 
@@ -22,6 +23,8 @@ def load_recipe(
     document = recipe_document(name, beside)
     stages = document.get("stages")
     for key in overrides or {}:
+        if key.startswith(("finder.data.augment", "finder.train.freeze")):
+            raise InputError(f"{key} would do nothing: it is for pose models")
         if isinstance(stages, dict) and stages and all(_has(stage, key) for stage in stages.values()):
             raise InputError(f"{key} would do nothing: every stage of {name} sets its own. Set stages.NAME.{key}.")
     return checked_recipe(merged(document, dict(overrides or {})))
@@ -37,8 +40,11 @@ def checked_recipe(document: Document) -> Recipe:
     document = {key: value for key, value in document.items() if value is not None}
     if missing := [key for key, value in flattened(document).items() if value == _REQUIRED]:
         raise InputError(f"this recipe needs {missing[0]}: add {missing[0]}=VALUE")
+    shared = {key: document.get(key, {}) for key in ("data", "train")}
+    if isinstance(finder := document.get("finder"), dict):
+        pretrained = document["model"]["pretrained"] if _has(document, "model.pretrained") else True
+        document["finder"] = merged(merged(shared, {"train.freeze": [], "model.pretrained": pretrained}), finder)
     if isinstance(stages := document.get("stages"), dict):
-        shared = {key: document.get(key, {}) for key in ("data", "train")}
         laid = {n: merged(shared, s) if isinstance(s, dict) else s for n, s in stages.items() if s is not None}
         document["stages"] = laid
     with explained(_known_keys()):
@@ -84,4 +90,6 @@ def _known_keys() -> Document:
     for settings in MODELS.values():
         known["model"] = merged(known["model"], settings_json(settings()))
     known["data"] |= {"train": Source.model_fields, "val": Validation.model_fields, "watch": Validation.model_fields}
+    known["finder"] = {key: known[key] for key in ("data", "train")} | {"only": False}
+    known["finder"]["model"] = settings_json(FinderSettings())
     return known

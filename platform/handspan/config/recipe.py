@@ -8,9 +8,11 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model
 from handcore.batches import Augmentation
 from handcore.errors import InputError, choices
 from handnets.catalog import MODELS, ModelSettings
+from handnets.finder.settings import FinderSettings
 from handnets.schedule import Precision
 
 DEMO_ROWS = 4000
+FINDER = "(finder)"  # its stage's name, which no other stage can have
 
 Count = Annotated[int, Field(ge=1)]
 Objective = Literal["mpjpe_mm", "pa_mpjpe_mm", "accel_mm", "auc", "pa_auc", "error_2d_px", "error_2d_percent"]
@@ -91,6 +93,11 @@ class Stage(Section):
     train: Train
 
 
+class FinderStage(Stage):
+    model: FinderSettings = FinderSettings()
+    only: bool = False  # leave the pose model of init_from as it is
+
+
 class Run(Section):
     name: Name | None = None
     register_as: Name = "handspan"
@@ -101,6 +108,7 @@ class Recipe(Section):
     data: Data = Data()
     train: Train = Train()
     stages: dict[Name, Stage] = Field(default_factory=dict)  # each already laid over `data` and `train`
+    finder: FinderStage | None = None  # likewise
     init_from: str | None = None
     run: Run = Run()
     seed: int = Field(default=0, ge=0, lt=2**63)
@@ -119,12 +127,27 @@ class Recipe(Section):
             )
         return self
 
+    @model_validator(mode="after")
+    def _something_to_keep(self) -> "Recipe":
+        if self.finder and self.finder.only and not self.init_from:
+            raise InputError("finder.only needs a pose model: add init_from=MODEL")
+        return self
+
     def named(self, name: str) -> "Recipe":
         return self.model_copy(update={"run": self.run.model_copy(update={"name": name})})
 
     @property
     def all_stages(self) -> dict[str, Stage]:
         return self.stages or {"train": Stage(data=self.data, train=self.train)}
+
+    @property
+    def with_finder(self) -> dict[str, Stage]:
+        """Every stage that needs data and machines."""
+        return self.all_stages | ({FINDER: self.finder} if self.finder else {})
+
+    def prefix(self, stage: str) -> str:
+        """What the keys that only this stage has begin with."""
+        return "finder." if stage == FINDER else f"stages.{stage}." if self.stages else ""
 
 
 def model_settings(values: dict[str, Any]) -> ModelSettings:

@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 
 import cv2
@@ -25,14 +26,13 @@ _FEW_ROWS = 2000
 
 
 def queries_of(rows: Sequence[Row], settings: CropSettings, protocol: Protocol) -> list[Query]:
-    queries = []
-    for row in rows:
-        crop = Crop.around(row.box_px, row.camera, settings)
+    def cut(row: Row, crop: Crop) -> np.ndarray:
         pixels = row.pixels(crop)
         if protocol.occluded:
             _occlude(pixels, settings.size / settings.margin, np.random.default_rng(row.id))
-        queries.append(Query.of(crop, pixels, row.sample.side, {}))
-    return queries
+        return pixels
+
+    return [Query.around(row.box_px, row.camera, settings, partial(cut, row), row.sample.side, {}) for row in rows]
 
 
 def _occlude(pixels: np.ndarray, box_px: float, rng: np.random.Generator) -> None:

@@ -19,6 +19,8 @@ def probe_mm(predictor: Predictor) -> np.ndarray:
         box = tight_box(scene.camera.project(scene.joints_mm()))
         queries.append(predictor.query(scene.render(), Hints.of(box, scene.camera, ("left", "right")[number % 2])))
     outputs = predictor.run(queries)
+    if predictor.finder:
+        outputs["cells"] = predictor.finder.backend(np.ascontiguousarray(scene.render()[None, 64:160, 64:160]))
     if not all(np.isfinite(values).all() for values in outputs.values()):
         raise InputError(f"{predictor.name} is broken: its predictions are not finite")
     answers = predictor.answer(queries) + predictor.answer(queries[:1])

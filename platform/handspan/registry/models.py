@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
     from handnets.contract import PoseModel
+    from handnets.finder.model import FinderNet
 
 _FORMS = "models:/NAME@ALIAS, models:/NAME/VERSION or a model folder"
 
@@ -31,6 +32,7 @@ class Loaded:
     name: str  # models:/NAME/VERSION, or the folder's absolute path
     model: "PoseModel"
     lineage: dict[str, Any]
+    finder: "FinderNet | None" = None
 
 
 def register(client: "MlflowClient", run_id: str, folder: Path, name: str, tags: Mapping[str, str]) -> str:
@@ -68,9 +70,9 @@ def open_model(name: str, settings: Settings | None = None) -> Loaded:
     with fetched(name, settings) as (fixed, folder):
         if exported.is_export(folder):
             raise InputError(f"{name} is an export, which only predicts: give the model that it was made from")
-        from handnets.folder import load_model
+        from handnets.folder import load_finder, load_model
 
-        return Loaded(fixed, *load_model(folder))
+        return Loaded(fixed, *load_model(folder), load_finder(folder))
 
 
 def predictor_from(folder: Path, name: str, device: str = "cpu") -> Predictor:
@@ -78,10 +80,10 @@ def predictor_from(folder: Path, name: str, device: str = "cpu") -> Predictor:
         if device != "cpu":
             raise InputError(f"{name} is an export, which runs on the CPU: give the model that it was made from")
         return replace(exported.load(folder), name=name)
-    from handnets.folder import load_model, predictor_of
+    from handnets.folder import load_finder, load_model, predictor_of
 
-    model, lineage = load_model(folder)
-    return predictor_of(model.to(device), name, lineage)
+    (model, lineage), finder = load_model(folder), load_finder(folder)
+    return predictor_of(model.to(device), name, lineage, finder and finder.to(device))
 
 
 @contextmanager

@@ -16,7 +16,7 @@ class HandspanModel(PythonModel):
         self._predictor = handspan.load(context.artifacts["model"])
 
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
-        """A list of hands for each record: `image`, and optionally `box`, `intrinsics`, `side`, `hand_length`.
+        """A list of hands for each record: `image`, and optionally any other argument of `predict`.
 
         `image` is an RGB array, or an encoded picture as bytes or base64 text. MLflow would read type
         hints here as a schema.
@@ -33,7 +33,9 @@ class HandspanModel(PythonModel):
             given = {key: value for key, value in record.items() if not (isinstance(value, float) and value != value)}
             image = base64.b64decode(given["image"]) if isinstance(given["image"], str) else given["image"]
             image = decode_photo(image) if isinstance(image, bytes) else image
-            hands = self._predictor.predict(image, *map(given.get, ("box", "intrinsics", "side", "hand_length")))
+            hands = self._predictor.predict(
+                image, *map(given.get, ("box", "intrinsics", "side", "hand_length", "mirrored"))
+            )
             results.append([hand.to_json() for hand in hands])
         return results
 

@@ -1,26 +1,26 @@
 """The HTTP interface, round a `Service`."""
 
-import time
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from fastapi import Depends, FastAPI, File, Form, Request, UploadFile
+from fastapi import Depends, FastAPI, File, Form, Request, UploadFile, WebSocket
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse, Response
 from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel, Field
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import handspan
 from handcore.errors import InputError
 from handcore.hints import Hints
 from handspan.photos import MAX_BYTES, MAX_PIXELS, TooLargeError
+from handspan.serving.admission import PREDICT, STREAM, Admission
 from handspan.serving.guard import Guard
-from handspan.serving.metrics import Metrics, exposition
+from handspan.serving.live import serve_stream
+from handspan.serving.metrics import exposition
 from handspan.serving.service import Service
 
-_PREDICT = "/v1/predict"
 _PAGE_POLICY = (
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src blob: data:; "
     "connect-src 'self'; frame-ancestors 'none'"
@@ -33,6 +33,10 @@ class HandReply(BaseModel):
     wrist_mm: tuple[float, float, float] = Field(description="In the camera's frame")
     side: Literal["left", "right"]
     assumed: dict[str, str] = Field(description="What stood in for each field left out")
+    expected_error_mm: list[float] | None = Field(description="For each joint, from models that predict it")
+    wrist_rotation: list[tuple[float, float, float]] = Field(description="From the hand's frame to the camera's")
+    angles_deg: dict[str, float] = Field(description="Four for each digit")
+    track_id: int | None = Field(description="In a stream")
 
 
 class Prediction(BaseModel):
@@ -44,7 +48,7 @@ class Refusal(BaseModel):
     detail: str
 
 
-def build_api(service: Service, digest: str | None, capacity: int = 40) -> FastAPI:
+def build_api(service: Service, digest: str | None, capacity: int = 40, origins: Collection[str] = ()) -> FastAPI:
     """`digest` is that of the bearer token, if there is one. `capacity` is the most predictions in progress."""
     api = FastAPI(title="Handspan", version=handspan.__version__, redoc_url=None)
     secured = [Depends(HTTPBearer(auto_error=False))] if digest else []  # for the OpenAPI docs; Guard does the checking
@@ -56,17 +60,22 @@ def build_api(service: Service, digest: str | None, capacity: int = 40) -> FastA
         503: {"description": "The queue is full; try again"},
     }
 
-    @api.post(_PREDICT, response_model=Prediction, responses=refusals, dependencies=secured)
+    @api.post(PREDICT, response_model=Prediction, responses=refusals, dependencies=secured)
     async def predict(
         image: Annotated[UploadFile, File(description=limits)],
         box: Annotated[str | None, Form(description="x1,y1,x2,y2 in pixels, tight round the joints")] = None,
         intrinsics: Annotated[str | None, Form(description="fx,fy,cx,cy in pixels")] = None,
         side: Annotated[str | None, Form(description="left or right")] = None,
         hand_length: Annotated[str | None, Form(description="Millimetres, wrist to middle fingertip")] = None,
+        mirrored: Annotated[bool, Form(description="The picture is flipped, as a selfie is")] = False,
     ) -> Response:
-        """The hand in one picture."""
-        model, hands = await service.predict(image.file, Hints.of(box, intrinsics, side, hand_length))
+        """The hands in one picture. For video there is the WebSocket `/v1/stream`."""
+        model, hands = await service.predict(image.file, Hints.of(box, intrinsics, side, hand_length, mirrored))
         return JSONResponse({"model": model, "hands": [hand.to_json() for hand in hands]})
+
+    @api.websocket(STREAM)
+    async def stream(socket: WebSocket) -> None:
+        await serve_stream(socket, service)
 
     @api.get("/v1/model", dependencies=secured)
     async def model() -> dict[str, Any]:
@@ -77,6 +86,7 @@ def build_api(service: Service, digest: str | None, capacity: int = 40) -> FastA
             "version": name.rpartition("/")[2] if name.startswith("models:") else None,
             "following": service.following,
             "problem": service.problem,
+            "finds_hands": service.predictor.finder is not None,
             "licences": lineage.get("licences", []),
             "lineage": {key: value for key, value in lineage.items() if key != "training_groups"},
         }
@@ -101,37 +111,13 @@ def build_api(service: Service, digest: str | None, capacity: int = 40) -> FastA
     @api.exception_handler(RequestValidationError)
     async def refuse_form(request: Request, error: RequestValidationError) -> Response:
         field = error.errors()[0]["loc"][-1]
-        form = "an uploaded file in a multipart form, as in curl -F image=@hand.jpg" if field == "image" else "text"
+        forms = {
+            "image": "an uploaded file in a multipart form, as in curl -F image=@hand.jpg",
+            "mirrored": "true or false",
+        }
+        form = forms.get(field, "text")
         return JSONResponse({"detail": f"the field '{field}' must be {form}"}, 422)
 
-    api.add_middleware(Guard, digest)
-    api.add_middleware(_Admission, service.metrics, capacity)
+    api.add_middleware(Guard, digest, origins)
+    api.add_middleware(Admission, service.metrics, capacity)
     return api
-
-
-class _Admission:
-    """Counts predictions and bounds those in progress. Ray Serve's own bound gives way under a flood."""
-
-    def __init__(self, app: ASGIApp, metrics: Metrics, capacity: int) -> None:
-        self._app, self._metrics, self._free = app, metrics, capacity
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("path") != _PREDICT:
-            return await self._app(scope, receive, send)
-        if not self._free:
-            self._metrics.requests.labels("503").inc()
-            return await JSONResponse({"detail": "the queue is full"}, 503, {"Retry-After": "1"})(scope, receive, send)
-        self._free -= 1
-        start, status = time.perf_counter(), 500
-
-        async def noted(message: Message) -> None:
-            nonlocal status
-            status = message.get("status", status)
-            await send(message)
-
-        try:
-            await self._app(scope, receive, noted)
-        finally:
-            self._free += 1
-            self._metrics.requests.labels(str(status)).inc()
-            self._metrics.seconds.observe(time.perf_counter() - start)

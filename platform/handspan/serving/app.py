@@ -13,6 +13,7 @@ from ray import serve
 from ray.serve.config import BackpressureConfig
 
 from handcore.predictor import Predictor
+from handspan.serving.admission import STREAMS
 from handspan.serving.api import build_api
 from handspan.serving.binding import bind_to_node
 from handspan.serving.bundles import Bundle, Shelf
@@ -39,6 +40,7 @@ class Options(BaseModel):
     cpus: int = Field(default=2, ge=1)  # for each replica
     gpus: float = Field(default=0, ge=0, le=1)
     queue: int = Field(default=32, ge=1)  # requests that may wait in each replica, behind a batch
+    origins: tuple[str, ...] = ()  # of other sites' pages that may open a stream
 
     @property
     def capacity(self) -> int:
@@ -56,7 +58,7 @@ def build(options: Options, shelf: Shelf | None = None, node: str | None = None)
     endpoint: Any = Endpoint
     return endpoint.options(
         ray_actor_options={"num_cpus": options.cpus, "num_gpus": options.gpus},
-        max_ongoing_requests=options.capacity + _BATCH,  # the spare places refuse, and answer /healthz
+        max_ongoing_requests=options.capacity + STREAMS + _BATCH,  # the spare places refuse, and answer /healthz
         max_queued_requests=options.queue,
         autoscaling_config={
             "min_replicas": options.min_replicas,
@@ -109,7 +111,7 @@ class Endpoint:
         self._following = asyncio.create_task(self._follow(bundle.name))
 
     def __serve_build_asgi_app__(self) -> FastAPI:
-        return build_api(self._service, self._digest, self._options.capacity)
+        return build_api(self._service, self._digest, self._options.capacity, self._options.origins)
 
     # With no wait, a lone request runs at once, and those that come while it runs make the next batch.
     @serve.batch(max_batch_size=_BATCH, batch_wait_timeout_s=0)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import cv2
-import numpy as np
 
 from handcore import drawing, exported
 from handcore.errors import InputError
@@ -17,7 +16,7 @@ from handcore.predictor import Predictor
 from handspan import cluster
 from handspan.photos import decode_photo
 from handspan.serving.export import on_onnx
-from handspan.serving.inputs import Picture
+from handspan.serving.inputs import Source
 from handspan.settings import Settings
 
 FEW_PICTURES = 1000  # starting a private Ray takes longer than predicting this many
@@ -26,10 +25,12 @@ _CHUNK = 32
 
 @dataclass(frozen=True)
 class Outcome:
-    picture: Picture
+    source: Source
     hands: list[Hand] = field(default_factory=list)
     error: str | None = None
     overlay: bytes | None = None
+    frame: int | None = None  # of a video
+    time_s: float | None = None
 
 
 @dataclass(frozen=True)
@@ -38,16 +39,18 @@ class Work:
     hints: Hints
     draws: bool
 
-    def outcome(self, picture: Picture) -> Outcome:
+    def outcome(self, picture: Source) -> Outcome:
         try:
             image = decode_photo(picture.read())
-            hands = [answer.hand for answer in self.predictor.answer([self.predictor.query(image, self.hints)])]
+            hands = self.predictor.hands_in(image, self.hints)
         except InputError as error:
             return Outcome(picture, error=str(error))
-        return Outcome(picture, hands, overlay=_overlay(image, hands) if self.draws else None)
+        return Outcome(
+            picture, hands, overlay=encode_jpeg(drawing.with_hands(image, hands), 90) if self.draws else None
+        )
 
 
-def predict_all(work: Work, pictures: Sequence[Picture], settings: Settings) -> Iterator[Outcome]:
+def predict_all(work: Work, pictures: Sequence[Source], settings: Settings) -> Iterator[Outcome]:
     if len(pictures) <= FEW_PICTURES and not settings.ray_address:
         yield from map(work.outcome, pictures)
         return
@@ -82,13 +85,8 @@ class _Worker:
         self._work = ray.get(shared[0])
         if ray.get_gpu_ids():
             self._work.predictor.backend.model.cuda()
+            if self._work.predictor.finder:
+                self._work.predictor.finder.backend.model.cuda()
 
     def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
         return {"outcomes": pickle.dumps([self._work.outcome(picture) for picture in pickle.loads(row["chunk"])])}
-
-
-def _overlay(image: np.ndarray, hands: Sequence[Hand]) -> bytes:
-    canvas = image.copy()
-    for hand in hands:
-        drawing.draw_skeleton(canvas, hand.joints_px)
-    return encode_jpeg(canvas, 90)

@@ -12,12 +12,18 @@ import numpy as np
 import handcore
 from handcore import exported
 from handcore.errors import InputError, RunError
+from handcore.finder import Finder
 from handcore.predictor import Predictor
+from handcore.rendering.scene import Scene
 from handspan.evaluation.probe import probe_mm
 from handspan.registry.models import Loaded
 
 TOLERANCE_MM = 0.1
-_RUNTIME = ("__init__", "camera", "crop", "errors", "exported", "hand", "hints", "images", "predictor", "skeleton")
+_FINDER_TOLERANCE = 0.02  # of a probability, and in pixels
+_RUNTIME = (
+    *("__init__", "angles", "camera", "crop", "errors", "exported", "finder", "hand", "hints", "images", "predictor"),
+    *("skeleton", "steady", "track", "tracker"),
+)
 
 
 def require_free(out: Path) -> None:
@@ -30,12 +36,12 @@ def export(loaded: Loaded, out: Path) -> dict[str, Any]:
     from handnets.folder import predictor_of
 
     require_free(out)
-    original = predictor_of(loaded.model, loaded.name)
-    graph, worst = checked_graph(original)
+    original = predictor_of(loaded.model, loaded.name, finder=loaded.finder)
+    (graph, worst), finder = checked_graph(original), original.finder and _checked_finder_graph(original.finder)
     card = {
         "format_version": exported.FORMAT_VERSION,
         "model": loaded.name if loaded.name.startswith("models:") else Path(loaded.name).name,
-        "parts": {"pose": _described(original)},
+        "parts": {"pose": _described(original)} | ({"finder": {}} if finder else {}),
         "agreement_mm": worst,
         "lineage": loaded.lineage,
     }
@@ -46,6 +52,8 @@ def export(loaded: Loaded, out: Path) -> dict[str, Any]:
         for module in _RUNTIME:
             shutil.copyfile(Path(handcore.__path__[0], f"{module}.py"), draft / "handcore" / f"{module}.py")
         (draft / exported.POSE_GRAPH).write_bytes(graph)
+        if finder:
+            (draft / exported.FINDER_GRAPH).write_bytes(finder)
         (draft / exported.CARD).write_text(json.dumps(card, indent=1), encoding="utf-8")
         try:
             shutil.copytree(draft, out, dirs_exist_ok=True)
@@ -67,6 +75,20 @@ def checked_graph(original: Predictor) -> tuple[bytes, float]:
     return graph, float(worst)
 
 
+def _checked_finder_graph(finder: Finder) -> bytes:
+    from handnets.backend import TorchFinderBackend
+    from handnets.graph import finder_graph
+
+    if isinstance(finder.backend, exported.OnnxFinderBackend):
+        return finder.backend.graph
+    assert isinstance(finder.backend, TorchFinderBackend)
+    graph, pictures = finder_graph(finder.backend.model), np.ascontiguousarray(Scene(0).render()[None, 32:192])
+    worst = np.abs(exported.OnnxFinderBackend(graph)(pictures) - finder.backend(pictures)).max()
+    if not worst <= _FINDER_TOLERANCE:
+        raise RunError(f"as ONNX, the finder is up to {worst:.3g} from itself; the limit is {_FINDER_TOLERANCE}")
+    return graph
+
+
 def _described(predictor: Predictor) -> dict[str, Any]:
     assert predictor.cost
     start = {name: row.tolist() for name, row in predictor.start.items()}
@@ -77,4 +99,5 @@ def on_onnx(predictor: Predictor, threads: int = 0) -> Predictor:
     """The same model on ONNX Runtime, converted and checked unless it is an export already."""
     backend = predictor.backend
     graph = backend.graph if isinstance(backend, exported.OnnxBackend) else checked_graph(predictor)[0]
-    return replace(predictor, backend=exported.OnnxBackend(graph, threads))
+    finder = predictor.finder and Finder(exported.OnnxFinderBackend(_checked_finder_graph(predictor.finder), threads))
+    return replace(predictor, backend=exported.OnnxBackend(graph, threads), finder=finder)

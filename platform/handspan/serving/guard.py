@@ -4,11 +4,14 @@ import hashlib
 import hmac
 import ipaddress
 import os
+import re
+from collections.abc import Collection
 
 from fastapi import HTTPException
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
 
 from handcore.errors import InputError
 from handspan.photos import MAX_BYTES
@@ -35,12 +38,13 @@ def is_loopback(host: str) -> bool:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, digest: str | None) -> None:
-        self._app, self._digest = app, digest
+    def __init__(self, app: ASGIApp, digest: str | None, origins: Collection[str] = ()) -> None:
+        """`origins` are those of other sites' pages that may open a stream."""
+        self._app, self._digest, self._origins = app, digest, {origin.lower().rstrip("/") for origin in origins}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and (refusal := self._refusal(scope, Headers(scope=scope))):
-            return await refusal(scope, receive, send)
+        if scope["type"] != "lifespan" and (refusal := self._refusal(scope, Headers(scope=scope))):
+            return await refuse(refusal, scope, receive, send)
         received = 0
 
         async def counted() -> Message:
@@ -56,7 +60,9 @@ class Guard:
 
     def _refusal(self, scope: Scope, headers: Headers) -> JSONResponse | None:
         if scope["path"] not in _OPEN_PATHS:
-            scheme, _, token = headers.get("authorization", "").partition(" ")
+            scheme, _, token = (headers.get("authorization") or _offered(scope)).partition(" ")
+            if scope["type"] == "websocket" and not self._may_open(headers):
+                return JSONResponse({"detail": "a page of another origin needs `serve --allow-origin`"}, 403)
             if self._digest is None and not _is_local(scope, headers):
                 cause = f"with no {TOKEN_VARIABLE} set, this server answers only on loopback, as localhost or 127.0.0.1"
                 return JSONResponse({"detail": cause}, 403)
@@ -69,6 +75,24 @@ class Guard:
         if length.isdecimal() and int(length) > MAX_BYTES + _FORM_BYTES:
             return JSONResponse({"detail": _TOO_LARGE}, 413)
         return None
+
+    def _may_open(self, headers: Headers) -> bool:
+        """Browsers let any page open a WebSocket, and say which page it is. Other clients send no origin."""
+        origin = headers.get("origin", "").lower()
+        return not origin or origin in self._origins or origin.partition("://")[2] == headers.get("host", "/").lower()
+
+
+async def refuse(response: JSONResponse, scope: Scope, receive: Receive, send: Send) -> None:
+    """A WebSocket's handshake can only fail, with 403."""
+    await (WebSocketClose(1008) if scope["type"] == "websocket" else response)(scope, receive, send)
+
+
+def _offered(scope: Scope) -> str:
+    """A browser cannot set a WebSocket's headers, so it offers the token, in hexadecimal, as a subprotocol."""
+    for name in scope.get("subprotocols", ()):
+        if re.fullmatch(r"bearer\.([0-9a-fA-F]{2})+", name):
+            return f"Bearer {bytes.fromhex(name.partition('.')[2]).decode('latin-1')}"
+    return ""
 
 
 def _is_local(scope: Scope, headers: Headers) -> bool:

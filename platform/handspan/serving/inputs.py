@@ -1,4 +1,4 @@
-"""The pictures that `handspan predict` is pointed at: files, folders and S3 prefixes."""
+"""What `handspan predict` is pointed at: pictures, videos, folders, S3 prefixes and webcams."""
 
 import os
 import re
@@ -11,18 +11,31 @@ from pyarrow import fs
 from handcore.errors import InputError
 from handspan.location import Location
 from handspan.photos import MAX_BYTES, SUFFIXES, require_few_bytes
+from handspan.serving import video
 
-OVERLAY_SUFFIX = ".overlay.jpg"
+_OVERLAY = ".overlay"
 
 
 @dataclass(frozen=True, slots=True)
-class Picture:
+class Source:
     name: str  # as the user gave it
-    uri: str  # an absolute path, or s3://bucket/key
+    uri: str  # an absolute path, s3://bucket/key or webcam:N
 
     @property
     def remote(self) -> bool:
         return Location(self.uri).remote
+
+    @property
+    def live(self) -> bool:
+        return self.uri.startswith(video.WEBCAM)
+
+    @property
+    def video(self) -> bool:
+        return self.live or PurePosixPath(self.uri.lower()).suffix in video.SUFFIXES
+
+    @property
+    def overlay_suffix(self) -> str:
+        return _OVERLAY + (".mp4" if self.video else ".jpg")
 
     def read(self) -> bytes:
         where = Location(self.uri)
@@ -37,49 +50,68 @@ class Picture:
             raise InputError(f"cannot be read: {error}") from None
 
 
-def find_pictures(inputs: Sequence[str]) -> list[Picture]:
-    """In the order given, and within a folder by name, with frame2 before frame10."""
-    pictures: dict[str, Picture] = {}
+def find_sources(inputs: Sequence[str]) -> list[Source]:
+    """In the order given, and within a folder by name, with frame2 before frame10.
+
+    A folder's videos count only if it has no pictures: phones keep a short clip beside each photo.
+    """
+    sources: dict[str, Source] = {}
     for text in inputs:
-        found = _on_s3(text) if text.lower().startswith("s3://") else _on_disk(text)
+        if webcam := re.fullmatch(r"(?:webcam:|/dev/video(?=[0-9]+$))(.+)|webcam:?", text, re.IGNORECASE):
+            found = [Source(text, video.WEBCAM + (webcam[1] or "0"))]
+        else:
+            found = _on_s3(text) if text.lower().startswith("s3://") else _on_disk(text)
         if not found:
-            raise InputError(f"{text} holds no pictures: none ends in {' '.join(sorted(SUFFIXES))}")
-        pictures |= {picture.uri: picture for picture in sorted(found, key=_by_number)}
-    return list(pictures.values())
+            endings = " ".join(sorted(SUFFIXES | video.SUFFIXES))
+            raise InputError(f"{text} holds no pictures or videos: none ends in {endings}")
+        found = [source for source in found if not source.video] or found
+        sources |= {source.uri: source for source in sorted(found, key=_by_number)}
+    return list(sources.values())
 
 
-def overlay_names(pictures: Sequence[Picture]) -> list[str]:
-    """Paths below the pictures' common folder, so that no two are the same."""
-    paths = [os.path.normpath("/" + Location(picture.uri).path.lstrip("/")) for picture in pictures]
-    common = os.path.commonpath([PurePosixPath(path).parent for path in paths])
-    return [f"{PurePosixPath(path).relative_to(common)}{OVERLAY_SUFFIX}" for path in paths]
+def find_pictures(inputs: Sequence[str]) -> list[Source]:
+    sources = find_sources(inputs)
+    if videos := [source.name for source in sources if source.video]:
+        raise InputError(f"{videos[0]} is a video, and this needs pictures")
+    return sources
 
 
-def _on_disk(text: str) -> list[Picture]:
+def output_stems(sources: Sequence[Source]) -> list[str]:
+    """Paths below the sources' common folder, so that no two are the same."""
+    files = (source for source in sources if not source.live)
+    paths = {source: os.path.normpath("/" + Location(source.uri).path.lstrip("/")) for source in files}
+    common = os.path.commonpath([PurePosixPath(path).parent for path in paths.values()] or [PurePosixPath("/")])
+    return [
+        re.sub(r"\W+", "-", source.uri) if source.live else str(PurePosixPath(paths[source]).relative_to(common))
+        for source in sources
+    ]
+
+
+def _on_disk(text: str) -> list[Source]:
     path = Path(text).expanduser()
     if path.is_file():
-        return [Picture(text, str(path.absolute()))]
+        return [Source(text, str(path.absolute()))]
     if not path.is_dir():
-        raise InputError(f"there is no picture or folder '{text}'")
+        raise InputError(f"there is no picture, video or folder '{text}'")
     files = (file for file in path.rglob("*") if _wanted(file.relative_to(path).as_posix()) and not file.is_dir())
-    return [Picture(str(file), str(file.absolute())) for file in files]
+    return [Source(str(file), str(file.absolute())) for file in files]
 
 
-def _on_s3(text: str) -> list[Picture]:
+def _on_s3(text: str) -> list[Source]:
     where = Location(f"s3://{text[5:].strip('/')}")
     where.check("the input ")
     if where.filesystem.get_file_info(where.path).is_file:
-        return [Picture(where.uri, where.uri)]
+        return [Source(where.uri, where.uri)]
     entries = where.filesystem.get_file_info(fs.FileSelector(where.path, allow_not_found=True, recursive=True))
     keys = (entry.path for entry in entries if entry.is_file and _wanted(entry.path.removeprefix(where.path)))
-    return [Picture(f"s3://{key}", f"s3://{key}") for key in keys]
+    return [Source(f"s3://{key}", f"s3://{key}") for key in keys]
 
 
 def _wanted(relative: str) -> bool:
     path = PurePosixPath(relative.lower())
     hidden = any(part.startswith(".") for part in path.parts)
-    return path.suffix in SUFFIXES and not hidden and not path.name.endswith(OVERLAY_SUFFIX)
+    return path.suffix in SUFFIXES | video.SUFFIXES and not hidden and not path.stem.endswith(_OVERLAY)
 
 
-def _by_number(picture: Picture) -> list[int | str]:
-    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", picture.name))]
+def _by_number(source: Source) -> list[int | str]:
+    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", source.name))]

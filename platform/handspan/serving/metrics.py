@@ -14,6 +14,7 @@ class Metrics:
         self.requests = Counter("handspan_requests", "Replies to /v1/predict", ["status"], registry=registry)
         self.seconds = Histogram("handspan_request_seconds", "Time in the replica, upload included", registry=registry)
         self.batch = Histogram("handspan_batch_size", "Requests in a batch", buckets=(1, 2, 4, 8), registry=registry)
+        self.frames = Counter("handspan_stream_frames", "Pictures sent to /v1/stream", ["outcome"], registry=registry)
         self.model = Gauge("handspan_model_info", "The version that answers", ["model"], registry=registry)
         self.stale = Gauge("handspan_model_stale", "1 while the alias cannot be followed", registry=registry)
 

@@ -18,7 +18,6 @@ from handspan.serving.guard import TOKEN_VARIABLE, is_loopback, token_digest
 from handspan.settings import Settings
 
 _APPLICATION = "handspan"
-_REQUEST_TIMEOUT_S = 120
 _REPLICA_CPUS = 2  # a lone request then has two threads
 # Handlers only await, so Serve's extra threads would add nothing but hand-overs. A private Ray inherits these.
 _SERVE_TUNING = {
@@ -60,7 +59,7 @@ def serve_model(host: str, port: int, settings: Settings, **given: Any) -> None:
             options = Options.model_validate(given | {"max_replicas": given["max_replicas"] or room})
             if serve.status().proxies:
                 raise InputError("Ray Serve already runs on this cluster: use a Serve config, or `serve shutdown`")
-            http = {"host": host, "port": port, "request_timeout_s": _REQUEST_TIMEOUT_S}
+            http = {"host": host, "port": port}
             logging.getLogger("ray.serve").setLevel(logging.ERROR)
             try:
                 serve.start(proxy_location="HeadOnly", http_options=http, logging_config={"enable_access_log": False})

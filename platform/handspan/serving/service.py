@@ -11,12 +11,13 @@ import numpy as np
 from handcore.errors import InputError
 from handcore.hand import Hand
 from handcore.hints import Hints
-from handcore.predictor import Predictor, Query
+from handcore.predictor import Answer, Predictor, Query
+from handcore.tracker import Tracker
 from handspan.photos import decode_photo
 from handspan.serving.metrics import Metrics, Snapshot
 
 Request = tuple[Predictor, Query]  # a crop belongs to the model that it was made for
-Reply = Hand | Exception
+Reply = Answer | Exception
 
 
 class Service:
@@ -35,13 +36,23 @@ class Service:
 
     async def predict(self, upload: BinaryIO, hints: Hints) -> tuple[str, list[Hand]]:
         predictor = self.predictor
-        query = await asyncio.get_running_loop().run_in_executor(
-            self._decoding, lambda: predictor.query(decode_photo(upload.read()), hints)
+        queries = await asyncio.get_running_loop().run_in_executor(
+            self._decoding, lambda: predictor.queries(decode_photo(upload.read()), hints)
         )
-        reply = await self.submit((predictor, query))
-        if isinstance(reply, Exception):
-            raise reply
-        return predictor.name, [reply]
+        answers = []
+        for reply in await asyncio.gather(*(self.submit((predictor, query)) for query in queries)):
+            if isinstance(reply, Exception):
+                raise reply
+            answers.append(reply)
+        return predictor.name, predictor.hands_of(answers, hints)
+
+    async def track(self, tracker: Tracker, picture: bytes, time_s: float) -> tuple[str, list[Hand]]:
+        """A stream's next frame, with the model of the moment."""
+        predictor = self.predictor
+        tracker.use(predictor)
+        return predictor.name, await asyncio.get_running_loop().run_in_executor(
+            self._decoding, lambda: tracker.update(decode_photo(picture), time_s)
+        )
 
     async def run(self, requests: Sequence[Request]) -> list[Reply]:
         self.metrics.batch.observe(len(requests))
@@ -62,12 +73,13 @@ def _run(requests: Sequence[Request]) -> list[Reply]:
 def _replies(predictor: Predictor, queries: Sequence[Query]) -> list[Reply]:
     """If a batch fails, each of its queries is tried alone, so that only the culprit does."""
     try:
-        return [_finite(answer.hand) for answer in predictor.answer(queries)]
+        return [_finite(answer) for answer in predictor.answer(queries)]
     except Exception as error:
         return [error] if len(queries) == 1 else [_replies(predictor, [query])[0] for query in queries]
 
 
-def _finite(hand: Hand) -> Reply:
+def _finite(answer: Answer) -> Reply:
+    hand = answer.hand
     if all(np.isfinite(values).all() for values in (hand.joints_px, hand.joints_mm, hand.wrist_mm)):
-        return hand
+        return answer
     return InputError("this box and these intrinsics give no finite pose: give both in pixels")

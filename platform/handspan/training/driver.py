@@ -10,12 +10,14 @@ from typing import Any
 
 from handcore.images import encode_png
 from handcore.predictor import Predictor
-from handnets.checkpoint import BEST, LATEST
+from handnets.checkpoint import BEST, LATEST, Checkpoints
 from handnets.contract import PoseModel
+from handnets.finder.model import FinderNet
+from handnets.finder.settings import FinderSettings
 from handnets.fit import Report
 from handnets.folder import load_model, predictor_of, save_model
 from handspan import cluster
-from handspan.config.recipe import Recipe, model_settings, settings_json
+from handspan.config.recipe import FINDER, Recipe, model_settings, settings_json
 from handspan.console import progress, say
 from handspan.evaluation.baseline import MeanPoseBackend
 from handspan.evaluation.results import evaluate, labels_of
@@ -27,12 +29,13 @@ from handspan.settings import Settings
 from handspan.store.datasets import Store
 from handspan.store.reading import evenly
 from handspan.training.inputs import Pins, recipe_inputs
+from handspan.training.job import Job
 from handspan.training.lineage import full_config, lineage_of
 from handspan.training.ray_train import run_on_ray
 from handspan.training.record import RunRecord
 from handspan.training.resources import place
-from handspan.training.stages import stage_jobs
-from handspan.training.start import Start, training_mean
+from handspan.training.stages import finder_job, stage_jobs
+from handspan.training.start import FINDER_START, START, Start, training_mean
 from handspan.training.validation import Validator
 
 _PICTURE = "predictions.png"
@@ -48,6 +51,7 @@ class Driver:
         self._recipe, self._settings, self._folder, self._model = recipe, settings, folder, model
         self._inputs = recipe_inputs(recipe, Store(settings.storage), record.pins)
         self.jobs = stage_jobs(recipe, model, folder, self._inputs)
+        self._finding = recipe.finder and finder_job(recipe.finder, folder, self._inputs[FINDER], recipe.seed)
         self.stop = threading.Event()  # setting it ends fit() early
 
     @classmethod
@@ -66,6 +70,8 @@ class Driver:
         tags = {"handspan.datasets": datasets, **(tags or {})}
         log = RunLog.start(client_for(settings), settings, str(recipe.run.name), tags)
         parent = {"name": start.parent.name, "lineage": start.parent.lineage} if start.parent else None
+        if parent and start.finder:
+            parent["finder"] = settings_json(start.finder.settings)
         record = RunRecord(
             recipe.model_dump(mode="json"), settings_json(start.model.settings), pins, parent, log.run_id
         )
@@ -83,22 +89,28 @@ class Driver:
         """Trains what is left of each stage. `observe` sees every report, its step counted across stages."""
         offset = 0
         for name, job in self.jobs.items():
-            latest = job.checkpoints.progress(LATEST)
-            done = latest.step if latest else 0
-            if done < job.schedule.steps and not self.stop.is_set():
-                self._fit_stage(name, offset, done, observe, at_once)
+            self._fit_stage(name, job, offset, observe, at_once)
             offset += job.schedule.steps
         self.log.flush()
 
+    def fit_finder(self) -> None:
+        """Apart from `fit`, so that a campaign trains a finder only for its winner."""
+        if self._finding:
+            self._fit_stage(FINDER, self._finding, self.steps, None, 1)
+            self.log.flush()
+
     def _fit_stage(
-        self, name: str, offset: int, done: int, observe: Callable[[Report], None] | None, at_once: int
+        self, name: str, job: Job, offset: int, observe: Callable[[Report], None] | None, at_once: int
     ) -> None:
-        job, train = self.jobs[name], self._recipe.all_stages[name].train
+        stages, latest = self._recipe.with_finder, job.checkpoints.progress(LATEST)
+        train, done = stages[name].train, latest.step if latest else 0
+        if done >= job.schedule.steps or self.stop.is_set():
+            return
         if done:
             say(f"resuming {name} from step {done}")
-        if not any(one.objective for one in job.validation):
+        if name != FINDER and not any(one.objective for one in job.validation):
             say(f"{name} has no validation rows, so its last checkpoint counts as its best; see data.val")
-        logged, note, stage = self.log.last_step("loss/total"), "", {"train/stage": list(self.jobs).index(name)}
+        logged, note, stage = self.log.last_step("loss/total"), "", {"train/stage": list(stages).index(name)}
         with progress(name, job.schedule.steps, done) as bar:
 
             def report(report: Report) -> None:
@@ -127,20 +139,35 @@ class Driver:
 
     def publish(self) -> dict[str, Any]:
         """Scores the last stage's best weights as saved, and only then registers them."""
-        checkpoints, lineage = list(self.jobs.values())[-1].checkpoints, lineage_of(self.record, self._inputs)
-        checkpoints.restore(BEST, self._model)
+        lineage = lineage_of(self.record, self._inputs if self.jobs else {FINDER: self._inputs[FINDER]})
+        if self.jobs:
+            list(self.jobs.values())[-1].checkpoints.restore(BEST, self._model)
+        else:
+            Checkpoints(self._folder).restore(START, self._model)
         client, run_id = self.log.client, self.log.run_id
         with tempfile.TemporaryDirectory() as temporary:
-            save_model(self._model, Path(temporary), lineage)
+            save_model(self._model, Path(temporary), lineage, self._finder())
             scores = self._score(*load_model(Path(temporary)))
             client.log_dict(run_id, lineage, "lineage.json")
             tags = {"licences": "; ".join(lineage["licences"])}
             uri = register(client, run_id, Path(temporary), self._recipe.run.register_as, tags)
         return {"model": uri, "run_id": run_id, "run_name": self._recipe.run.name, **scores}
 
+    def _finder(self) -> FinderNet | None:
+        """The one that this run trained, or else its parent's."""
+        if self._recipe.finder and self._finding:
+            settings, checkpoints, name = self._recipe.finder.model, self._finding.checkpoints, BEST
+        elif kept := (self.record.parent or {}).get("finder"):
+            settings, checkpoints, name = FinderSettings(**kept), Checkpoints(self._folder), FINDER_START
+        else:
+            return None
+        finder = settings.build(fresh=False)
+        checkpoints.restore(name, finder)
+        return finder
+
     def _score(self, model: PoseModel, lineage: dict[str, Any]) -> dict[str, Any]:
         """The model and the mean pose on every row of the first validation set."""
-        last = list(self._inputs.values())[-1]
+        last = self._inputs[list(self._recipe.all_stages)[-1]]
         if not last.scored:
             return {"metrics": {}}
         data, protocol = last.scored[0].dataset, last.scored[0].protocol

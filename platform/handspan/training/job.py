@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -9,7 +10,8 @@ import torch.distributed as dist
 from handcore.batches import Batch
 from handnets.catalog import ModelSettings
 from handnets.checkpoint import Checkpoints
-from handnets.fit import Report, fit
+from handnets.finder.settings import FinderSettings
+from handnets.fit import Report, Validate, fit
 from handnets.schedule import Schedule
 from handspan.training.stream import Stream
 from handspan.training.validation import ValidationSet, Validator
@@ -17,7 +19,7 @@ from handspan.training.validation import ValidationSet, Validator
 
 @dataclass(frozen=True)
 class Job:
-    model: ModelSettings
+    model: ModelSettings | FinderSettings
     start: tuple[Checkpoints, str]  # the weights to begin with
     checkpoints: Checkpoints
     schedule: Schedule
@@ -34,7 +36,10 @@ class Job:
         model = self.model.build(fresh=False)
         self.start[0].restore(self.start[1], model)
         validates = self.validation and not (dist.is_initialized() and dist.get_rank())
-        validator = Validator(self.validation, model.crop) if validates else None
+        validator = self.validator(model) if validates else None
         batches = batches or self.stream.batches
         schedule = self.schedule
         fit(model, batches, report, self.checkpoints, schedule=schedule, validate=validator, device=device, stop=stop)
+
+    def validator(self, model: Any) -> Validate:
+        return Validator(self.validation, model.crop)

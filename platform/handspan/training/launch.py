@@ -29,7 +29,7 @@ def launched(
     `pins` are those of a run that is resuming. `check` is the caller's own; it imports torch, so it comes late. It
     gets None while data is still to be rendered.
     """
-    store, trains = Store(settings.storage), [stage.train for one in recipes for stage in one.all_stages.values()]
+    store, trains = Store(settings.storage), [stage.train for one in recipes for stage in one.with_finder.values()]
     to_render = 0 if pins else _rows_to_render(recipes, store)
     pending = {EMBEDDED} if to_render else set()
     if pins is None:
@@ -63,9 +63,9 @@ def launched(
 
 
 def _require_even_batches(recipe: Recipe) -> None:
-    for name, stage in recipe.all_stages.items():
+    for name, stage in recipe.with_finder.items():
         if stage.train.batch_size % stage.train.workers:
-            own = f"stages.{name}." * (stage.train.batch_size != recipe.train.batch_size)
+            own = recipe.prefix(name) * (stage.train.batch_size != recipe.train.batch_size)
             raise InputError(
                 f"{own}train.batch_size={stage.train.batch_size} is the global batch, "
                 f"so it must be a multiple of train.workers={stage.train.workers}"
@@ -75,7 +75,7 @@ def _require_even_batches(recipe: Recipe) -> None:
 def _rows_to_render(recipes: Sequence[Recipe], store: Store) -> int:
     """None, unless `synthetic` is missing, or is the demo's and too small. Any other is the user's own choice."""
     named = [reference for recipe in recipes for _, reference in references(recipe) if reference.name == EMBEDDED]
-    wanted = max(stage.data.rendered_rows for recipe in recipes for stage in recipe.all_stages.values())
+    wanted = max(stage.data.rendered_rows for recipe in recipes for stage in recipe.with_finder.values())
     if not (named and store.versions(EMBEDDED)):
         return wanted if named else 0
     latest = store.open(EMBEDDED)

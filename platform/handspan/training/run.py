@@ -39,6 +39,7 @@ def train(recipe: Recipe, settings: Settings) -> dict[str, Any]:
         say(f"run {name}; if it stops, the same command with run.name={name} resumes it")
         with driver.log.closing():
             driver.fit()
+            driver.fit_finder()
             result = driver.publish()
     replace(driver.record, result=result).write(folder)
     return result

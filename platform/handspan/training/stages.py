@@ -6,46 +6,58 @@ from dataclasses import fields, replace
 from handnets.checkpoint import BEST, Checkpoints
 from handnets.contract import PoseModel
 from handnets.schedule import Schedule
-from handspan.config.recipe import Recipe
+from handspan.config.recipe import FinderStage, Recipe, Stage
 from handspan.location import Location
 from handspan.store.reading import spread
+from handspan.training.finding import Collages, FinderJob
 from handspan.training.inputs import StageInputs
 from handspan.training.job import Job
-from handspan.training.start import START
-from handspan.training.stream import Stream
+from handspan.training.start import FINDER_START, START
+from handspan.training.stream import Crops, Maker, Stream
 from handspan.training.validation import ValidationSet
 
 _SCHEDULED = {field.name for field in fields(Schedule)} - {"steps", "seed"}
 
 
 def stage_jobs(recipe: Recipe, model: PoseModel, folder: Location, inputs: Mapping[str, StageInputs]) -> dict[str, Job]:
+    """The pose model's."""
     jobs, start = {}, (Checkpoints(folder), START)
-    for number, (name, stage) in enumerate(recipe.all_stages.items()):
-        given, seed = inputs[name], recipe.seed + (number << 64)
-        steps = given.steps(stage.train)
-        stream = Stream.of(
-            [source.row_groups for source in given.sources],
-            given.weights,
-            model.crop,
-            stage.data.augment,
-            steps=steps,
-            batch_size=stage.train.batch_size,
-            seed=seed,
+    for number, (name, stage) in enumerate(() if recipe.finder and recipe.finder.only else recipe.all_stages.items()):
+        schedule, stream = _paced(
+            stage, inputs[name], Crops(model.crop, stage.data.augment), recipe.seed + (number << 64)
         )
-        validation = [
-            ValidationSet(
-                f"val/{one.dataset.name}" if at else "val",
-                spread(one.dataset.row_groups, stage.data.val_rows),
-                one.protocol,
-                one.objective,
-            )
-            for at, one in enumerate(given.scored)
-        ]
+        validation = _validation(stage, inputs[name], "val")
         if stage.data.val_occluded and validation:
             first = validation[0]
             validation.append(ValidationSet("val/occluded", first.groups, replace(first.protocol, occluded=True), None))
-        schedule = Schedule(steps, seed=seed, **stage.train.model_dump(include=_SCHEDULED))
         checkpoints = Checkpoints(folder / "stages" / name)
         jobs[name] = Job(model.settings, start, checkpoints, schedule, stream, validation)
         start = (checkpoints, BEST)
     return jobs
+
+
+def finder_job(stage: FinderStage, folder: Location, given: StageInputs, seed: int) -> Job:
+    collages = Collages([source.manifest.origin.synthetic for source in given.sources], seed)
+    start, checkpoints = (Checkpoints(folder), FINDER_START), Checkpoints(folder / "finder")
+    validation = _validation(stage, given, "finder")
+    return FinderJob(stage.model, start, checkpoints, *_paced(stage, given, collages, seed), validation)
+
+
+def _paced(stage: Stage, given: StageInputs, make: Maker, seed: int) -> tuple[Schedule, Stream]:
+    steps, sources = given.steps(stage.train), [source.row_groups for source in given.sources]
+    return (
+        Schedule(steps, seed=seed, **stage.train.model_dump(include=_SCHEDULED)),
+        Stream.of(sources, given.weights, make, steps=steps, batch_size=stage.train.batch_size, seed=seed),
+    )
+
+
+def _validation(stage: Stage, given: StageInputs, prefix: str) -> list[ValidationSet]:
+    return [
+        ValidationSet(
+            f"{prefix}/{one.dataset.name}" if at else prefix,
+            spread(one.dataset.row_groups, stage.data.val_rows),
+            one.protocol,
+            one.objective,
+        )
+        for at, one in enumerate(given.scored)
+    ]

@@ -9,6 +9,7 @@ from handcore.errors import InputError
 from handcore.metrics import per_joint_mean
 from handnets.checkpoint import Checkpoints, Progress
 from handnets.contract import PoseModel
+from handnets.finder.model import FinderNet
 from handspan.config.documents import merged
 from handspan.config.loading import explained
 from handspan.config.recipe import Recipe, model_settings, settings_json
@@ -18,13 +19,14 @@ from handspan.registry.models import Loaded, open_model
 from handspan.settings import Settings
 from handspan.training.inputs import StageInputs
 
-START = "start.safetensors"
+START, FINDER_START = "start.safetensors", "finder-start.safetensors"
 
 
 @dataclass(frozen=True)
 class Start:
     model: PoseModel
     parent: Loaded | None
+    finder: FinderNet | None  # to train, or else the parent's, to keep
 
     @classmethod
     def of(cls, recipe: Recipe, settings: Settings) -> "Start":
@@ -49,12 +51,20 @@ class Start:
                     f"init_from: the weights of {parent.name} do not fit this recipe's model. It has "
                     f"{', '.join(had)}: set those, or use the recipe `finetune`, which takes them from it."
                 ) from None
-        return cls(model, parent)
+        finder = parent.finder if parent else None
+        if recipe.finder and not (finder and finder.settings == recipe.finder.model):
+            try:
+                finder = recipe.finder.model.build(fresh=True)
+            except InputError as error:
+                raise InputError(f"finder.{error}") from None
+        return cls(model, parent, finder)
 
     def save(self, folder: Location, first_stage: StageInputs) -> None:
         if not self.parent:
             self.model.template_mm.copy_(torch.from_numpy(training_mean(self.model, first_stage)))
         Checkpoints(folder).save(START, Progress(0), self.model)
+        if self.finder:
+            Checkpoints(folder).save(FINDER_START, Progress(0), self.finder)
 
 
 def training_mean(model: PoseModel, inputs: StageInputs) -> np.ndarray:

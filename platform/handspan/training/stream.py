@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import cv2
 import numpy as np
 
 from handcore.batches import Augmentation, Batch, clip_at, make_batch
 from handcore.crop import CropSettings
+from handcore.sample import Row
 from handspan.store.reading import RowGroup, read_rows
 from handspan.training.plan import Plan
 
@@ -20,12 +21,37 @@ if TYPE_CHECKING:
 _BLOCK_BYTES = 8 * 2**20
 
 
+class Maker(Protocol):
+    """Makes a batch from a clip of `frames` rows for each of its rows."""
+
+    @property
+    def frames(self) -> int: ...
+
+    def __call__(
+        self, clips: Sequence[Sequence[Row]], sources: np.ndarray, window: int, rng: np.random.Generator
+    ) -> Batch: ...
+
+
+@dataclass(frozen=True)
+class Crops:
+    crop: CropSettings
+    augmentation: Augmentation
+
+    @property
+    def frames(self) -> int:
+        return self.augmentation.frames
+
+    def __call__(
+        self, clips: Sequence[Sequence[Row]], sources: np.ndarray, window: int, rng: np.random.Generator
+    ) -> Batch:
+        return make_batch(clips, self.crop, self.augmentation, rng)
+
+
 @dataclass(frozen=True)
 class Stream:
     sources: Sequence[Sequence[RowGroup]]
     plan: Plan
-    crop: CropSettings
-    augmentation: Augmentation
+    make: Maker
     steps: int
 
     @classmethod
@@ -33,15 +59,14 @@ class Stream:
         cls,
         sources: Sequence[Sequence[RowGroup]],
         weights: Sequence[float],
-        crop: CropSettings,
-        augmentation: Augmentation,
+        make: Maker,
         *,
         steps: int,
         batch_size: int,
         seed: int,
     ) -> "Stream":
         sizes = [np.array([group.rows for group in groups]) for groups in sources]
-        return cls(sources, Plan(sizes, weights, batch_size, seed), crop, augmentation, steps)
+        return cls(sources, Plan(sizes, weights, batch_size, seed), make, steps)
 
     def windows(self, done: int) -> range:
         return range(done // self.plan.window_steps, -(-self.steps // self.plan.window_steps))
@@ -60,10 +85,9 @@ class Stream:
         flat = iter(read_rows([self.sources[source][group] for source, group in wanted]))
         rows = {(source, group): list(islice(flat, self.sources[source][group].rows)) for source, group in wanted}
         for step, batch in enumerate(draws, first + skip):
-            frames = self.augmentation.frames
-            chosen = [clip_at(rows[source, group], row, frames) for source, group, row in batch.tolist()]
+            chosen = [clip_at(rows[source, group], row, self.make.frames) for source, group, row in batch.tolist()]
             rng = np.random.default_rng([self.plan.seed, step])
-            yield make_batch(chosen, self.crop, self.augmentation, rng) | {"source": batch[:, 0]}
+            yield self.make(chosen, batch[:, 0], window, rng) | {"source": batch[:, 0]}
 
     def on_ray(self, done: int) -> "ray.data.Dataset":
         """The same rows as `batches`, made by a task per window."""

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 # Keys newer than the stored format, at their defaults. Hashing them would cut stored campaigns off from their trials.
 _NOT_HASHED = [
     *[("augment.frames", 1), ("augment.shake", 0.15), ("augment.occlusion", 0), ("data.rendered_rows", 4000)],
-    ("augment.refit", False),
+    *[(f"augment.{name}", 0) for name in ("refit", "things", "backdrop", "restyle")],
     *[("train.freeze", []), ("train.steps_factor", 1)],
 ]
 
@@ -80,6 +80,7 @@ def _definition(campaign: Campaign) -> str:
         key: value
         for key, value in defining(campaign.recipe({})).items()
         if (".".join(key.split(".")[-2:]), value) not in _NOT_HASHED
+        and key.split(".")[0] != "finder"  # only the winner trains one
     }
     return hashlib.sha256(json.dumps([spec, keys], sort_keys=True).encode()).hexdigest()
 
@@ -91,7 +92,7 @@ def _newer_data(campaign: Campaign, settings: Settings, ledger: Ledger) -> bool:
 def _require_validation(recipe: Recipe, settings: Settings, pins: Pins | None) -> None:
     if pins is None:  # the data is still to be rendered, and will have a validation split
         return
-    last = list(recipe_inputs(recipe, Store(settings.storage), pins).values())[-1]
+    last = recipe_inputs(recipe, Store(settings.storage), pins)[list(recipe.all_stages)[-1]]
     deciding = [one.dataset for one in last.scored if one.objective]
     if not deciding:
         raise InputError("a campaign compares trials on validation data, and there is none: set data.val")
@@ -129,6 +130,7 @@ def _conclude(book: "Book") -> dict[str, Any]:
         raise InputError(f"the winning trial's files are missing from {book.folder_of(winner)}")
     driver = Driver.resume(book.recipe_of(winner), book.settings, book.folder_of(winner), record)
     with driver.log.closing():
+        driver.fit_finder()
         published = driver.publish()
 
     recipe = book.campaign.recipe(winner.params).model_dump(mode="json") | {"model": record.model}

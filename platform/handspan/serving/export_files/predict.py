@@ -21,13 +21,15 @@ def main() -> None:
     parser.add_argument("--intrinsics", help="fx,fy,cx,cy in pixels")
     parser.add_argument("--side", help="left or right")
     parser.add_argument("--hand-length", help="millimetres from the wrist to the middle finger's tip")
+    parser.add_argument("--mirrored", action="store_true", help="the pictures are flipped, as selfies are")
     given = parser.parse_args()
     where = ""
     try:
         model = load()
         for path in given.pictures:
             where = f"{path}: "
-            hands = model.predict(decode(path.read_bytes()), given.box, given.intrinsics, given.side, given.hand_length)
+            hints = (given.box, given.intrinsics, given.side, given.hand_length, given.mirrored)
+            hands = model.predict(decode(path.read_bytes()), *hints)
             print(json.dumps({"image": str(path), "model": model.name, "hands": [hand.to_json() for hand in hands]}))
     except (InputError, OSError) as error:
         parser.exit(2, f"error: {where}{error}\n")

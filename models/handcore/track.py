@@ -1,0 +1,70 @@
+"""What is remembered of one hand from frame to frame."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from handcore.finder import apart, place_of
+from handcore.predictor import Answer
+from handcore.skeleton import tight_box
+from handcore.steady import Steadier
+
+_SIDE_FRAMES = 6  # a new hand is tried as both sides on this many frames
+_SIDE_EVERY = 15
+_VOTE, _SURE_OF_SIDE, _TURNED = 3.0, 24.0, -4.0
+_SPEED_MEMORY_S = 0.08
+_COASTS_S = 0.4
+
+
+@dataclass(eq=False)
+class Track:
+    id: int
+    answer: Answer
+    place: np.ndarray
+    seen_s: float
+    steadier: Steadier | None
+    speed: np.ndarray = field(default_factory=lambda: np.zeros(2))  # pixels a second
+    frames: int = 1
+    hidden: bool = False
+    side_votes: float = 0.0  # for the side that it has
+
+    def expected(self, time_s: float) -> np.ndarray:
+        return self.place + np.append(self.speed * min(time_s - self.seen_s, _COASTS_S), 0)
+
+    def joints_at(self, place: np.ndarray) -> np.ndarray:
+        return (self.answer.hand.joints_px - self.place[:2]) * (place[2] / self.place[2]) + place[:2]
+
+    def reach(self, time_s: float) -> float:
+        """How far from its expected place it may be, in hand sizes."""
+        return 0.8 + min(4 * (time_s - self.seen_s), 1.7)
+
+    def doubts_side(self) -> bool:
+        uneasy = self.side_votes < _VOTE or (self.answer.side_logit < 0 and self.frames % 3 == 0)
+        return self.frames < _SIDE_FRAMES or self.frames % _SIDE_EVERY == 0 or uneasy
+
+    def unlike(self, own: Answer, other: Answer | None, place: np.ndarray, time_s: float) -> float:
+        """How little a hand at `place` is like this one, from its answers as this one's side and as the other."""
+        moved_mm = np.linalg.norm(own.hand.joints_mm - self.answer.hand.joints_mm, axis=1).mean()
+        against = -_vote(own, other) / _VOTE * np.clip(self.side_votes / (2 * _VOTE), 0, 1)
+        return float(apart(place, self.expected(time_s)) + moved_mm / 80 + 0.4 * against)
+
+    def weigh_side(self, own: Answer, other: Answer | None) -> Answer:
+        """The answer for the side that has had the most votes. One frame never turns a hand that has had several."""
+        self.side_votes = min(self.side_votes + _vote(own, other), _SURE_OF_SIDE)
+        if other and self.side_votes < (_TURNED if self.frames >= _SIDE_FRAMES else 0):
+            self.side_votes = -self.side_votes
+            self.steadier = self.steadier and Steadier(self.steadier.smoothing)
+            return other
+        return own
+
+    def move(self, answer: Answer, time_s: float) -> None:
+        place, seconds = place_of(tight_box(answer.hand.joints_px)), time_s - self.seen_s
+        if seconds > 0:
+            speed = (place - self.place)[:2] / seconds
+            self.speed = speed + (self.speed - speed) * _SPEED_MEMORY_S / (_SPEED_MEMORY_S + seconds)
+        self.answer, self.place, self.seen_s, self.hidden = answer, place, time_s, False
+        self.frames += 1
+
+
+def _vote(own: Answer, other: Answer | None) -> float:
+    return float(np.clip(own.side_logit - other.side_logit, -_VOTE, _VOTE)) if other else 0.0

@@ -1,0 +1,203 @@
+"""Following hands through a video. One `Tracker` holds the state of one stream."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from handcore.camera import Camera
+from handcore.errors import InputError
+from handcore.finder import SURE, Sighting, apart, box_of, distinct, place_of
+from handcore.hand import Hand
+from handcore.hints import Hints, require_on_picture
+from handcore.predictor import Answer, Predictor, checked_image
+from handcore.skeleton import other_side, tight_box
+from handcore.steady import Smoothing, Steadier
+from handcore.track import Track
+
+MOST_HANDS = 8
+_ASSUMED_FPS = 30.0
+_STILL_THERE = 0.2  # the score at which a hand that is being followed counts as seen
+_SEARCH_EVERY_S = 0.3  # for more hands, while some are followed
+_HIDDEN_FOR_S = 1.0
+_HIDDEN_FOR_FRAMES = 3  # at least, however slow the stream
+_MERGED = 0.3  # two tracks this near, in hand sizes, are looking at one hand
+
+
+@dataclass(frozen=True, eq=False)
+class _Candidate(Sighting):
+    of: Track | None = None  # the track that led to it
+
+    @property
+    def sure(self) -> bool:
+        """Enough to begin a track on, or to take a hidden one up again."""
+        return self.score >= SURE
+
+
+class Tracker:
+    def __init__(
+        self,
+        predictor: Predictor,
+        *,
+        box: Any = None,
+        intrinsics: Any = None,
+        side: str | None = None,
+        hand_length: Any = None,
+        mirrored: bool = False,
+        max_hands: int = 2,
+        smooth: bool | Smoothing = True,
+    ) -> None:
+        """The first five are as for `Predictor.predict`. A `box`, in the first frame, or a `side` means one hand.
+
+        With `smooth` false, hands are as the model gives them: not filtered, and with bones that vary.
+        """
+        if not (isinstance(max_hands, int | np.integer) and 1 <= max_hands <= MOST_HANDS):
+            raise InputError(f"the most hands to follow must be from 1 to {MOST_HANDS}, not {max_hands!r:.80}")
+        self._hints = Hints.of(box, intrinsics, side, hand_length, mirrored)
+        self._smoothing = smooth if isinstance(smooth, Smoothing) else Smoothing() if smooth else None
+        self._most = max_hands if box is None and side is None else 1
+        self._predictor, self._next_id = predictor, 1
+        self._tracks: list[Track] = []
+        self._shape: tuple[int, ...] | None = None
+        self._time_s = self._searched_s = -math.inf
+        self.seconds: dict[str, float] = {}  # what each stage took on the last frame
+
+    def use(self, predictor: Predictor) -> None:
+        """Goes on with another model. Hands keep their identities."""
+        if predictor is not self._predictor:
+            self._predictor = predictor
+            for track in self._tracks:
+                track.answer = replace(track.answer, state={})
+
+    def update(self, rgb_array: np.ndarray, time_s: float | None = None) -> list[Hand]:
+        """The hands in the next frame, by `track_id`. With no `time_s`, frames are a thirtieth of a second apart."""
+        image, self.seconds = checked_image(rgb_array), {}
+        first = self._shape is None
+        if first and self._hints.box is not None:
+            require_on_picture(self._hints.box, *image.shape[1::-1])
+        self._advance(time_s)
+        if self._shape != image.shape:
+            self._shape, self._tracks = image.shape, []
+        if self._predictor.finder and not (first and self._hints.box is not None):
+            candidates = self._seen(image)
+        else:
+            candidates = [self._unchecked(image)]
+        with self._timed("pose"):
+            followed = self._follow(image, candidates)
+        with self._timed("filter"):
+            camera = self._hints.camera or Camera.assumed(*image.shape[1::-1])
+            return [self._reported(track, camera, seconds) for track, seconds in followed]
+
+    def _advance(self, time_s: float | None) -> None:
+        if time_s is None:
+            time_s = self._time_s + 1 / _ASSUMED_FPS if self._shape else 0.0
+        if not (isinstance(time_s, int | float | np.number) and abs(float(time_s)) < 1e15):
+            raise InputError(f"a frame's time must be a number of seconds, not {time_s!r:.80}")
+        if time_s < self._time_s:
+            raise InputError(f"a frame's time, {time_s:g} s, is before the last one's, {self._time_s:g} s")
+        patience_s = max(_HIDDEN_FOR_S, _HIDDEN_FOR_FRAMES * (time_s - self._time_s))
+        self._tracks = [track for track in self._tracks if time_s - track.seen_s <= patience_s]
+        self._time_s = float(time_s)
+
+    def _seen(self, image: np.ndarray) -> list[_Candidate]:
+        """Checks each track's place, and searches the whole picture only if a hand may be missing."""
+        finder = self._predictor.finder
+        assert finder
+        expected = [track.expected(self._time_s) for track in self._tracks]
+        with self._timed("check"):
+            looks = finder.look(image, expected)
+        there = [one for one, t in zip(looks, self._tracks, strict=True) if one.score >= _needed(t)]
+        candidates = []
+        for one in distinct(there, _MERGED):
+            track, place = self._tracks[looks.index(one)], expected[looks.index(one)]
+            # The last pose gives the crop. The finder's coarser place counts for more, the more that they differ.
+            pull = np.clip(0.2 + 2 * apart(one.place, place), 0, 1)
+            candidates.append(_Candidate(place + pull * (one.place - place), one.score, track))
+        due = self._time_s - self._searched_s >= _SEARCH_EVERY_S
+        lost = any(not track.hidden and all(one.of is not track for one in candidates) for track in self._tracks)
+        if len(candidates) < self._most and (due or lost or not candidates):
+            self._searched_s = self._time_s
+            with self._timed("search"):
+                found = finder.find(image, [one.place for one in candidates])
+            candidates += [_Candidate(one.place, one.score) for one in found[:MOST_HANDS]]
+        return candidates
+
+    def _unchecked(self, image: np.ndarray) -> _Candidate:
+        """With nothing to say that the hand is still there, a crop that strays starts again where it began."""
+        box = self._predictor.whole_box(image) if self._hints.box is None else self._hints.box
+        home, size = place_of(box), image.shape[1::-1]
+        if not self._tracks:
+            return _Candidate(home, 1.0)
+        place = self._tracks[0].place
+        near = (place[:2] >= 0).all() and (place[:2] < size).all() and abs(math.log2(place[2] / home[2])) < 1.5
+        return _Candidate(place if near else home, 1.0, self._tracks[0])
+
+    def _follow(self, image: np.ndarray, candidates: Sequence[_Candidate]) -> list[tuple[Track, float]]:
+        """The tracks that go on or begin, each with the time since it was last seen."""
+        now = self._time_s
+        pairs = [
+            (track, one)
+            for track in self._tracks
+            for one in candidates
+            if one.of is track
+            or (apart(one.place, track.expected(now)) < track.reach(now) and (one.sure or not track.hidden))
+        ]
+        contested = any(len(set(members)) < len(pairs) for members in zip(*pairs, strict=True))
+        answers = [self._answers(image, one, track, contested or track.hidden) for track, one in pairs]
+        costs = [track.unlike(*both, one.place, now) for (track, one), both in zip(pairs, answers, strict=True)]
+        followed: dict[Track, float] = {}
+        free = list(candidates)
+        for at in np.argsort(costs):
+            (track, one), both = pairs[at], answers[at]
+            if track not in followed and one in free and len(followed) < self._most:
+                followed[track] = now - track.seen_s
+                free.remove(one)
+                track.move(track.weigh_side(*both), now)
+        for track in self._tracks:
+            track.hidden = track not in followed
+        if len(followed) < self._most:
+            followed |= dict.fromkeys(self._begun(image, [one for one in free if one.sure], len(followed)), 0.0)
+        return sorted(followed.items(), key=lambda item: item[0].id)
+
+    def _begun(self, image: np.ndarray, candidates: Sequence[_Candidate], followed: int) -> list[Track]:
+        queries, tracks = [self._predictor.query_for(image, one, self._hints) for one in candidates], []
+        for answer in self._predictor.likeliest(self._predictor.answer(queries), self._hints)[: self._most - followed]:
+            place = place_of(tight_box(answer.hand.joints_px))
+            steadier = Steadier(self._smoothing) if self._smoothing else None
+            tracks.append(Track(self._next_id, answer, place, self._time_s, steadier))
+            self._next_id += 1
+        self._tracks = [*self._tracks, *tracks][-2 * MOST_HANDS :]
+        return tracks
+
+    def _answers(self, image: np.ndarray, one: _Candidate, track: Track, both: bool) -> tuple[Answer, Answer | None]:
+        """As the track's side, with its state; and as the other side, if that is in question."""
+        like_px = track.joints_at(one.place) if one.of is track and not track.hidden else None
+        query, side = (
+            self._predictor.query_at(image, box_of(one.place), self._hints, {}, like_px),
+            track.answer.hand.side,
+        )
+        queries = [query.as_side(side, track.answer.state)]
+        if len(query.crops) > 1 and (both or track.doubts_side()):
+            queries.append(query.as_side(other_side(side), {}))
+        own, *other = self._predictor.answer(queries)
+        return own, other[0] if other else None
+
+    def _reported(self, track: Track, camera: Camera, seconds: float) -> Hand:
+        hand = track.steadier(track.answer.hand, camera, seconds) if track.steadier else track.answer.hand
+        if not self._predictor.finder and self._hints.box is None:
+            hand = replace(hand, assumed={"box": "the hand fills the first picture"} | hand.assumed)
+        return replace(hand.unmirrored() if self._hints.mirrored else hand, track_id=track.id)
+
+    @contextmanager
+    def _timed(self, stage: str) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        self.seconds[stage] = time.perf_counter() - began
+
+
+def _needed(track: Track) -> float:
+    return SURE if track.hidden else _STILL_THERE

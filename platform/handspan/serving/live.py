@@ -1,0 +1,117 @@
+"""One WebSocket connection: pictures in, tracked hands out. Only the newest waiting picture is answered."""
+
+import asyncio
+import json
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from handcore.errors import InputError
+from handcore.tracker import Tracker
+from handspan.serving.service import Service
+
+SUBPROTOCOL = "handspan"
+_IDLE_S = 60
+_POLICY, _NORMAL = 1008, 1000
+_REASON_BYTES = 120  # a close frame holds no more
+
+
+class _Options(BaseModel):
+    """The query string."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    box: str | None = None
+    intrinsics: str | None = None
+    side: str | None = None
+    hand_length: str | None = None
+    mirrored: bool = False
+    max_hands: int = 2
+    smooth: bool = True
+
+
+@dataclass(frozen=True)
+class _Waiting:
+    number: int
+    time_s: float
+    picture: bytes
+
+
+async def serve_stream(socket: WebSocket, service: Service) -> None:
+    await socket.accept(SUBPROTOCOL if SUBPROTOCOL in socket.scope.get("subprotocols", ()) else None)
+    with suppress(WebSocketDisconnect):
+        try:
+            await _Connection(socket, service, _tracker(socket, service)).run()
+        except InputError as error:
+            await socket.send_json({"error": str(error)})
+            await socket.close(_POLICY, str(error).encode()[:_REASON_BYTES].decode(errors="ignore"))
+
+
+def _tracker(socket: WebSocket, service: Service) -> Tracker:
+    try:
+        options = _Options.model_validate({k: v for k, v in socket.query_params.items() if v}).model_dump()
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(
+            f"{first['loc'][0]!r:.40}: {first['msg']}. Options: {', '.join(_Options.model_fields)}"
+        ) from None
+    return service.predictor.tracker(**options)
+
+
+class _Connection:
+    def __init__(self, socket: WebSocket, service: Service, tracker: Tracker) -> None:
+        self._socket, self._service, self._tracker = socket, service, tracker
+        self._waiting: asyncio.Queue[_Waiting] = asyncio.Queue(1)
+        self._dropped = 0
+
+    async def run(self) -> None:
+        tasks = [asyncio.create_task(self._listen()), asyncio.create_task(self._answer())]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            done.pop().result()
+        finally:
+            for task in tasks:
+                task.cancel()
+
+    async def _listen(self) -> None:
+        number, stated_s, began = 0, None, time.monotonic()
+        while True:
+            try:
+                message = await asyncio.wait_for(self._socket.receive(), _IDLE_S)
+            except TimeoutError:
+                return await self._socket.close(_NORMAL, f"nothing came for {_IDLE_S} s")
+            if message["type"] == "websocket.disconnect":
+                return None
+            if message.get("bytes") is None:
+                stated_s = _stated_time(message["text"])
+                continue
+            if self._waiting.full():
+                self._waiting.get_nowait()
+                self._dropped += 1
+                self._service.metrics.frames.labels("dropped").inc()
+            time_s = time.monotonic() - began if stated_s is None else stated_s
+            self._waiting.put_nowait(_Waiting(number, time_s, message["bytes"]))
+            number, stated_s = number + 1, None
+
+    async def _answer(self) -> None:
+        while True:
+            frame = await self._waiting.get()
+            reply: dict[str, Any] = {"frame": frame.number, "time_s": frame.time_s, "dropped": self._dropped}
+            try:
+                model, hands = await self._service.track(self._tracker, frame.picture, frame.time_s)
+                reply |= {"model": model, "hands": [hand.to_json() for hand in hands]}
+            except InputError as error:
+                reply |= {"hands": [], "error": str(error)}
+            self._service.metrics.frames.labels("refused" if "error" in reply else "answered").inc()
+            await self._socket.send_json(reply)
+
+
+def _stated_time(text: str) -> float:
+    with suppress(ValueError, TypeError, KeyError, OverflowError):
+        if len(text) < 1000 and abs(time_s := float(json.loads(text)["time_s"])) < 1e15:
+            return time_s
+    raise InputError('send each picture as a binary message; a text message is {"time_s": SECONDS} for the next one')
