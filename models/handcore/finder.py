@@ -48,12 +48,16 @@ def apart(places: np.ndarray, place: np.ndarray) -> np.ndarray:
     return offsets + 0.15 * np.abs(np.log(places[..., 2] / place[2]))
 
 
+def doubt(hand: Hand) -> float:
+    """The mean error that the pose model expects, in hand lengths; 0 if it predicts none."""
+    if hand.expected_error_mm is None:
+        return 0.0
+    return float(np.nan_to_num(hand.expected_error_mm.mean() / max(hand_length_of(hand.joints_mm), 1e-9)))
+
+
 def credible(score: float, hand: Hand) -> bool:
     """Whether to report a sighting. The more a pose model doubts its own answer, the surer the finder has to be."""
-    if hand.expected_error_mm is None:
-        return True
-    doubt = hand.expected_error_mm.mean() / max(float(hand_length_of(hand.joints_mm)), 1e-9)
-    return bool(score >= np.interp(doubt, _DOUBTS, (SURE, _BEYOND_DOUBT)))
+    return bool(score >= np.interp(doubt(hand), _DOUBTS, (SURE, _BEYOND_DOUBT)))
 
 
 def distinct(sightings: Sequence[Sighting], within: float = _SAME_HAND) -> list[Sighting]:

@@ -36,7 +36,7 @@ class Hints:
             None if intrinsics is None else Camera.of(_split(intrinsics)),
             checked_side(side),
             None if hand_length is None else _checked_length(hand_length),
-            mirrored,
+            _checked_flag(mirrored),
         )
 
 
@@ -77,6 +77,12 @@ def _checked_box(box: Any) -> np.ndarray:
     if (values[2:] <= values[:2]).any():
         raise InputError(f"{_named(values)} is empty or reversed: give x1,y1,x2,y2 with x2 > x1 and y2 > y1")
     return values
+
+
+def _checked_flag(mirrored: Any) -> bool:
+    if mirrored is not None and not isinstance(mirrored, int | np.bool_):
+        raise InputError(f"mirrored must be true or false, not {mirrored!r:.80}")
+    return bool(mirrored)
 
 
 def _checked_length(length: Any) -> float:

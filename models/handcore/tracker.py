@@ -11,7 +11,7 @@ import numpy as np
 
 from handcore.camera import Camera
 from handcore.errors import InputError
-from handcore.finder import SURE, Sighting, apart, box_of, distinct, place_of
+from handcore.finder import SURE, Sighting, apart, box_of, distinct, doubt, place_of
 from handcore.hand import Hand
 from handcore.hints import Hints, require_on_picture
 from handcore.predictor import Answer, Predictor, checked_image
@@ -21,7 +21,8 @@ from handcore.track import Track
 
 MOST_HANDS = 8
 _ASSUMED_FPS = 30.0
-_STILL_THERE = 0.2  # the score at which a hand that is being followed counts as seen
+# The score at which a followed hand counts as seen, from a pose that is sure of itself to one that is not.
+_DOUBTS, _STILL_THERE = (0.18, 0.35), (0.2, SURE)
 _SEARCH_EVERY_S = 0.3  # for more hands, while some are followed
 _HIDDEN_FOR_S = 1.0
 _HIDDEN_FOR_FRAMES = 3  # at least, however slow the stream
@@ -200,4 +201,4 @@ class Tracker:
 
 
 def _needed(track: Track) -> float:
-    return SURE if track.hidden else _STILL_THERE
+    return SURE if track.hidden else float(np.interp(doubt(track.answer.hand), _DOUBTS, _STILL_THERE))

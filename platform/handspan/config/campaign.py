@@ -120,8 +120,11 @@ def load_campaign(name: str, overrides: Mapping[str, Any] | None = None) -> Camp
     for where, params in campaign.corners():
         if fixed := [key for key in params if key.startswith(("run.", "data.val", "data.objective"))]:
             raise InputError(f"{where}: {fixed[0]} must be the same in every trial, or they cannot be compared")
+        if unscored := [key for key in params if key.startswith("finder")]:
+            raise InputError(f"{where}: {unscored[0]} changes no score, since trials train only the pose model")
         try:
-            campaign.recipe(params)
+            if (finder := campaign.recipe(params).finder) and finder.only:
+                raise InputError("finder.only leaves trials nothing to train")
         except InputError as error:
             raise InputError(f"{where}: {error}" if params else str(error)) from None
     return campaign

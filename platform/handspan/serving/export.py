@@ -57,6 +57,8 @@ def export(loaded: Loaded, out: Path) -> dict[str, Any]:
         (draft / exported.CARD).write_text(json.dumps(card, indent=1), encoding="utf-8")
         try:
             shutil.copytree(draft, out, dirs_exist_ok=True)
+            if not finder:  # an earlier export's
+                (out / exported.FINDER_GRAPH).unlink(missing_ok=True)
         except OSError as error:
             raise InputError(f"{out} cannot be written: {error}") from None
     return {"model": loaded.name, "folder": str(out.resolve()), "agreement_mm": worst}
