@@ -9,6 +9,7 @@ from handcore.errors import InputError, RunError
 from handcore.predictor import Predictor
 from handcore.protocols import Protocol, first_supported
 from handspan import cluster
+from handspan.config.recipe import FINDER
 from handspan.console import say
 from handspan.evaluation.probe import probe_mm
 from handspan.registry.aliases import Alias
@@ -62,13 +63,18 @@ def _alias_of(model: str, alias: str, settings: Settings) -> tuple[Alias, str]:
 
 def _validation_sets(*models: Predictor) -> list[str]:
     """Those of both models: on its own alone, a candidate from another domain would win."""
-    names = []
-    for model in models:
-        datasets = model.lineage.get("datasets", [])
-        names += [one["name"] for one in datasets if one["role"] == "val" and one["stage"] == datasets[-1]["stage"]]
+    names = [name for model in models for name in _validated_on(model.lineage)]
     if not names:
         raise InputError("neither model was validated on a dataset: give --data NAME[:SPLIT] to compare them on")
     return list(dict.fromkeys(names))
+
+
+def _validated_on(lineage: dict[str, Any]) -> list[str]:
+    """In the last stage that trained the pose network: an ancestor's, if only a finder was trained since."""
+    for run in (lineage, *lineage.get("ancestors", ())):
+        if used := [one for one in run.get("datasets", ()) if one["stage"] != FINDER]:
+            return [one["name"] for one in used if one["role"] == "val" and one["stage"] == used[-1]["stage"]]
+    return []
 
 
 def _compare(

@@ -22,12 +22,12 @@ data:
     restyle: 0.3
     wrong_side: 0.2
 train:
-  steps: 6400
+  steps: 5600
   batch_size: 64
   learning_rate: 2e-3
   warmup: 0.03
   weight_decay: 0.05
-  validate_every: 3200
+  validate_every: 2800
 finder:
   data: {val_rows: 192}
   train: {steps_factor: 0.5, batch_size: 32, learning_rate: 1e-3, precision: fp32, validate_every: 5000}
