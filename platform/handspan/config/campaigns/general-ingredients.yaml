@@ -6,7 +6,7 @@ set:
   data.train: {few: 0.7, yolo-hands: 0.3}
   data.val: mhp-val
   data.watch: rhd
-  train: {steps: 600, batch_size: 32}
+  train: {steps: 500, batch_size: 32}
 variants:
   everything: {}
   no real photos: {data.train: few}

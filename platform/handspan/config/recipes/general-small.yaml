@@ -22,12 +22,12 @@ data:
     restyle: 0.3
     wrong_side: 0.2
 train:
-  steps: 5600
+  steps: 5000
   batch_size: 64
   learning_rate: 2e-3
   warmup: 0.03
   weight_decay: 0.05
-  validate_every: 2800
+  validate_every: 2500
 finder:
   data: {val_rows: 192}
   train: {steps_factor: 0.5, batch_size: 32, learning_rate: 1e-3, precision: fp32, validate_every: 5000}
