@@ -140,6 +140,7 @@ def cameras_of(source: Path) -> list[Clip]:
     for item in mhp.read(source):
         if isinstance(item, Item):
             item.sample.joints_px = item.sample.camera.project(item.sample.joints_mm)
+            item.sample.box_px = tight_box(item.sample.joints_px)
             tracks[item.sample.track].append(item)
     return [
         Clip(

@@ -58,7 +58,7 @@ def _cells(pictures):
     return cells
 
 
-def predictor(sides=("right", "left"), finder=True, noise_mm=0.0):
+def predictor(sides=("right", "left"), finder=True, noise_mm=0.0, doubts=False):
     rng = np.random.default_rng(0)
 
     def one(crop):
@@ -81,6 +81,9 @@ def predictor(sides=("right", "left"), finder=True, noise_mm=0.0):
                 ("joints_mm", "joints_px", "side_logit"), map(np.array, zip(*map(one, crops), strict=True)), strict=True
             )
         )
+        if doubts:
+            shown = (crops[..., :2] > 100).any(axis=3).mean(axis=(1, 2)) > 0.05
+            outputs["expected_error"] = np.where(shown, 5.0, 60.0)[:, None].repeat(21, axis=1)
         return outputs | {"next_frames": state["frames"] + 1}
 
     start = {"frames": np.zeros(1, np.float32)}

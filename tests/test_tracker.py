@@ -30,9 +30,9 @@ def test_a_picture_gives_each_of_its_hands_and_an_empty_one_none():
 
 @pytest.mark.parametrize("sides", [("right", "left"), ("right", "right")])
 @pytest.mark.parametrize("pixels_a_frame", [3, 9])
-@pytest.mark.parametrize("order", [1, -1])
-def test_two_hands_that_cross_keep_their_identities(sides, pixels_a_frame, order):
-    tracker, identities = puppets.predictor(sides).tracker(), {RED: set(), GREEN: set()}
+@pytest.mark.parametrize(("order", "doubts"), [(1, False), (-1, False), (1, True)])
+def test_two_hands_that_cross_keep_their_identities(sides, pixels_a_frame, order, doubts):
+    tracker, identities = puppets.predictor(sides, doubts=doubts).tracker(), {RED: set(), GREEN: set()}
     for x in range(120, 361, pixels_a_frame):
         truth = {RED: (x, 120), GREEN: (WIDTH - x, 124)}
         hands = tracker.update(frame(*[(colour, *at) for colour, at in truth.items()][::order]))
@@ -70,6 +70,39 @@ def test_the_whole_picture_is_searched_only_for_missing_hands():
     assert searches(max_hands=1) == searches(side="right") == 1
     assert searches(box=(65, 85, 135, 155)) == 0
     assert 3 <= searches() <= 4
+
+
+def test_a_model_that_is_sure_spares_the_finder_until_the_hand_goes_or_jumps():
+    tracker, checks = puppets.predictor(doubts=True).tracker(max_hands=1), 0
+    for at in range(40):
+        assert [hand.track_id for hand in tracker.update(frame((RED, 100 + 2 * at, 120)))] == [1]
+        checks += at >= 10 and "check" in tracker.seconds
+    assert 3 <= checks <= 4
+    assert (len(tracker.update(frame((RED, 205, 120)))), "check" in tracker.seconds) == (1, True)
+    assert tracker.update(frame()) == []
+
+
+def test_a_doubtful_hand_needs_several_frames_and_is_dropped_when_doubt_prevails():
+    model, picture = puppets.predictor(), frame((RED, 100, 120))
+
+    def seeing(score, error_mm):
+        def cells(pictures):
+            return model.finder.backend(pictures) * (score / 0.95, 1, 1, 1)
+
+        def backend(crops, state):
+            return model.backend(crops, state) | {"expected_error": np.full((len(crops), 21), error_mm)}
+
+        return replace(model, backend=backend, finder=Finder(cells))
+
+    def shown(*models):
+        tracker = model.tracker()
+        return [(tracker.use(one), len(tracker.update(picture)))[1] for one in models]
+
+    plain, hard, face = seeing(0.95, 5), seeing(0.995, 70), seeing(0.9, 70)
+    assert (len(hard.predict(picture)), face.predict(picture)) == (1, [])
+    assert shown(*[hard] * 7) == [0] * 5 + [1] * 2
+    assert not any(shown(*[hard, hard, face, face] * 4))
+    assert shown(*[plain] * 2, *[face] * 9) == [1] * 9 + [0] * 2
 
 
 def test_a_second_hand_is_picked_up_within_a_third_of_a_second():

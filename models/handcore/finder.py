@@ -20,7 +20,7 @@ HAND_PX = (18, 84)  # the sizes that the network learns
 SURE = 0.7  # the score at which a hand is reported
 
 _SEARCH_PX = (288, 160, 80)  # the picture's longer side at each scale of a search
-_DOUBTS, _BEYOND_DOUBT = (0.12, 0.24), 0.98  # mean expected error, in hand lengths
+_DOUBTS, _NEEDED = (0.11, 0.18, 0.3), (SURE, 0.97, 0.99)  # mean expected errors in hand lengths, and scores
 _PROPOSED = 0.3
 _LOOK_PX, _LOOK_HAND_PX = 96, 48
 _REACH = 0.5  # how far from its middle a look finds a hand, in hand sizes
@@ -57,7 +57,7 @@ def doubt(hand: Hand) -> float:
 
 def credible(score: float, hand: Hand) -> bool:
     """Whether to report a sighting. The more a pose model doubts its own answer, the surer the finder has to be."""
-    return bool(score >= np.interp(doubt(hand), _DOUBTS, (SURE, _BEYOND_DOUBT)))
+    return bool(score >= np.interp(doubt(hand), _DOUBTS, _NEEDED))
 
 
 def distinct(sightings: Sequence[Sighting], within: float = _SAME_HAND) -> list[Sighting]:

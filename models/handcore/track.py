@@ -4,16 +4,19 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from handcore.finder import apart, place_of
+from handcore.finder import apart, credible, doubt, place_of
 from handcore.predictor import Answer
 from handcore.skeleton import tight_box
 from handcore.steady import Steadier
 
 _SIDE_FRAMES = 6  # a new hand is tried as both sides on this many frames
-_SIDE_EVERY = 15
-_VOTE, _SURE_OF_SIDE, _TURNED = 3.0, 24.0, -4.0
+_SIDE_EVERY = (15, 3)  # and later at these intervals, when sure and when not
+_VOTE, _SURE_OF_SIDE, _TURNED = 3.0, 24.0, -6.0
 _SPEED_MEMORY_S = 0.08
 _COASTS_S = 0.4
+_PLAIN = 0.12  # the doubt below which a pose model is taken at its word
+_AS_EXPECTED = 0.12  # in hand sizes
+_BELIEVED, _MOST_TRUST = 6, 60
 
 
 @dataclass(eq=False)
@@ -27,6 +30,23 @@ class Track:
     frames: int = 1
     hidden: bool = False
     side_votes: float = 0.0  # for the side that it has
+    trust: int = 0  # that it is a hand: a face passes for one on some frames, but not on most
+    believed: bool = False
+
+    def weigh_trust(self, score: float) -> None:
+        """From the finder's score for the latest answer. That is 1 if the finder was not asked."""
+        hand = self.answer.hand
+        gain = _BELIEVED if score >= 1 or doubt(hand) < _PLAIN else 1 if credible(score, hand) else -2
+        self.trust = min(self.trust + gain, _MOST_TRUST)
+        self.believed = (self.believed or self.trust >= _BELIEVED) and self.trust >= 0
+
+    @property
+    def settled(self) -> bool:
+        return not self.hidden and self.frames >= _SIDE_FRAMES and _plain(self.answer)
+
+    def foresaw(self, answer: Answer, time_s: float) -> bool:
+        place = place_of(tight_box(answer.hand.joints_px))
+        return _plain(answer) and bool(apart(place, self.expected(time_s)) < _AS_EXPECTED)
 
     def expected(self, time_s: float) -> np.ndarray:
         return self.place + np.append(self.speed * min(time_s - self.seen_s, _COASTS_S), 0)
@@ -39,8 +59,8 @@ class Track:
         return 0.8 + min(4 * (time_s - self.seen_s), 1.7)
 
     def doubts_side(self) -> bool:
-        uneasy = self.side_votes < _VOTE or (self.answer.side_logit < 0 and self.frames % 3 == 0)
-        return self.frames < _SIDE_FRAMES or self.frames % _SIDE_EVERY == 0 or uneasy
+        uneasy = self.side_votes < _SURE_OF_SIDE / 2 or self.answer.side_logit < 0
+        return self.frames < _SIDE_FRAMES or self.side_votes < _VOTE or self.frames % _SIDE_EVERY[uneasy] == 0
 
     def unlike(self, own: Answer, other: Answer | None, place: np.ndarray, time_s: float) -> float:
         """How little a hand at `place` is like this one, from its answers as this one's side and as the other."""
@@ -57,14 +77,24 @@ class Track:
             return other
         return own
 
-    def move(self, answer: Answer, time_s: float) -> None:
+    def move(self, answer: Answer, score: float, time_s: float) -> None:
         place, seconds = place_of(tight_box(answer.hand.joints_px)), time_s - self.seen_s
         if seconds > 0:
             speed = (place - self.place)[:2] / seconds
             self.speed = speed + (self.speed - speed) * _SPEED_MEMORY_S / (_SPEED_MEMORY_S + seconds)
         self.answer, self.place, self.seen_s, self.hidden = answer, place, time_s, False
         self.frames += 1
+        self.weigh_trust(score)
+
+
+def _plain(answer: Answer) -> bool:
+    """Never, from a model that does not predict its error."""
+    return 0 < doubt(answer.hand) < _PLAIN
 
 
 def _vote(own: Answer, other: Answer | None) -> float:
-    return float(np.clip(own.side_logit - other.side_logit, -_VOTE, _VOTE)) if other else 0.0
+    """A pose that the model doubts says little about its side."""
+    if not other:
+        return 0.0
+    weight = np.interp(min(doubt(own.hand), doubt(other.hand)), (_PLAIN, 2 * _PLAIN), (1, 0.1))
+    return float(weight * np.clip(own.side_logit - other.side_logit, -_VOTE, _VOTE))

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -23,9 +24,10 @@ MOST_HANDS = 8
 _ASSUMED_FPS = 30.0
 # The score at which a followed hand counts as seen, from a pose that is sure of itself to one that is not.
 _DOUBTS, _STILL_THERE = (0.18, 0.35), (0.2, SURE)
-_SEARCH_EVERY_S = 0.3  # for more hands, while some are followed
+_SEARCH_EVERY_S = 0.3  # at least this often the finder checks the tracks, and looks for more if there is room
 _HIDDEN_FOR_S = 1.0
 _HIDDEN_FOR_FRAMES = 3  # at least, however slow the stream
+_ALONE = 1.5  # in hand sizes
 _MERGED = 0.3  # two tracks this near, in hand sizes, are looking at one hand
 
 
@@ -83,15 +85,16 @@ class Tracker:
         self._advance(time_s)
         if self._shape != image.shape:
             self._shape, self._tracks = image.shape, []
-        if self._predictor.finder and not (first and self._hints.box is not None):
-            candidates = self._seen(image)
-        else:
-            candidates = [self._unchecked(image)]
         with self._timed("pose"):
-            followed = self._follow(image, candidates)
+            followed = self._beyond_doubt(image)
+        if not followed:
+            finds = self._predictor.finder and not (first and self._hints.box is not None)
+            candidates = self._seen(image) if finds else [self._unchecked(image)]
+            with self._timed("pose"):
+                followed = self._follow(image, candidates)
         with self._timed("filter"):
             camera = self._hints.camera or Camera.assumed(*image.shape[1::-1])
-            return [self._reported(track, camera, seconds) for track, seconds in followed]
+            return [self._reported(track, camera, seconds) for track, seconds in followed if track.believed]
 
     def _advance(self, time_s: float | None) -> None:
         if time_s is None:
@@ -101,8 +104,27 @@ class Tracker:
         if time_s < self._time_s:
             raise InputError(f"a frame's time, {time_s:g} s, is before the last one's, {self._time_s:g} s")
         patience_s = max(_HIDDEN_FOR_S, _HIDDEN_FOR_FRAMES * (time_s - self._time_s))
-        self._tracks = [track for track in self._tracks if time_s - track.seen_s <= patience_s]
+        self._tracks = [track for track in self._tracks if time_s - track.seen_s <= patience_s and track.trust >= 0]
         self._time_s = float(time_s)
+
+    def _beyond_doubt(self, image: np.ndarray) -> list[tuple[Track, float]]:
+        """Goes on without the finder, if all the hands are plain to see, well apart, and where they were expected."""
+        now, tracks = self._time_s, self._tracks
+        places = [track.expected(now) for track in tracks]
+        if not self._predictor.finder or now - self._searched_s >= _SEARCH_EVERY_S:
+            return []
+        if not all(track.settled for track in tracks) or any(apart(*two) < _ALONE for two in combinations(places, 2)):
+            return []
+        answers = [
+            self._answers(image, _Candidate(place, 1.0, track), track, False)
+            for track, place in zip(tracks, places, strict=True)
+        ]
+        if not all(track.foresaw(own, now) for track, (own, _) in zip(tracks, answers, strict=True)):
+            return []
+        followed = [(track, now - track.seen_s) for track in tracks]
+        for track, both in zip(tracks, answers, strict=True):
+            track.move(track.weigh_side(*both), 1.0, now)
+        return followed
 
     def _seen(self, image: np.ndarray) -> list[_Candidate]:
         """Checks each track's place, and searches the whole picture only if a hand may be missing."""
@@ -120,11 +142,12 @@ class Tracker:
             candidates.append(_Candidate(place + pull * (one.place - place), one.score, track))
         due = self._time_s - self._searched_s >= _SEARCH_EVERY_S
         lost = any(not track.hidden and all(one.of is not track for one in candidates) for track in self._tracks)
-        if len(candidates) < self._most and (due or lost or not candidates):
+        if due or lost or not candidates:
             self._searched_s = self._time_s
-            with self._timed("search"):
-                found = finder.find(image, [one.place for one in candidates])
-            candidates += [_Candidate(one.place, one.score) for one in found[:MOST_HANDS]]
+            if len(candidates) < self._most:
+                with self._timed("search"):
+                    found = finder.find(image, [one.place for one in candidates])
+                candidates += [_Candidate(one.place, one.score) for one in found[:MOST_HANDS]]
         return candidates
 
     def _unchecked(self, image: np.ndarray) -> _Candidate:
@@ -157,7 +180,7 @@ class Tracker:
             if track not in followed and one in free and len(followed) < self._most:
                 followed[track] = now - track.seen_s
                 free.remove(one)
-                track.move(track.weigh_side(*both), now)
+                track.move(track.weigh_side(*both), one.score, now)
         for track in self._tracks:
             track.hidden = track not in followed
         if len(followed) < self._most:
@@ -170,6 +193,7 @@ class Tracker:
             place = place_of(tight_box(answer.hand.joints_px))
             steadier = Steadier(self._smoothing) if self._smoothing else None
             tracks.append(Track(self._next_id, answer, place, self._time_s, steadier))
+            tracks[-1].weigh_trust(answer.score)
             self._next_id += 1
         self._tracks = [*self._tracks, *tracks][-2 * MOST_HANDS :]
         return tracks
@@ -197,7 +221,7 @@ class Tracker:
     def _timed(self, stage: str) -> Iterator[None]:
         began = time.perf_counter()
         yield
-        self.seconds[stage] = time.perf_counter() - began
+        self.seconds[stage] = self.seconds.get(stage, 0) + time.perf_counter() - began
 
 
 def _needed(track: Track) -> float:

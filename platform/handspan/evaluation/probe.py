@@ -1,5 +1,7 @@
 """A few rendered hands, to see that a model works at all and that two forms of it agree."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from handcore.errors import InputError
@@ -17,7 +19,8 @@ def probe_mm(predictor: Predictor) -> np.ndarray:
     for number in range(_HANDS):
         scene = Scene(number)
         box = tight_box(scene.camera.project(scene.joints_mm()))
-        queries.append(predictor.query(scene.render(), Hints.of(box, scene.camera, ("left", "right")[number % 2])))
+        query = predictor.query(scene.render(), Hints.of(box, scene.camera, ("left", "right")[number % 2]))
+        queries.append(replace(query, wide=None))  # two forms would turn it upright to slightly different pixels
     outputs = predictor.run(queries)
     if predictor.finder:
         outputs["cells"] = predictor.finder.backend(np.ascontiguousarray(scene.render()[None, 64:160, 64:160]))
