@@ -149,7 +149,7 @@ def test_a_batch_survives_one_failure_and_a_change_of_model(predictor):
     replies = asyncio.run(Service(old, "").run([(model, model.query(image, Hints.of())) for model, image in pairs]))
     assert isinstance(replies.pop(1), RuntimeError)
     for reply, (model, image) in zip(replies, pairs[:1] + pairs[2:], strict=True):
-        np.testing.assert_allclose(reply.joints_px, model.predict(image)[0].joints_px, atol=1e-3)
+        np.testing.assert_allclose(reply.hand.joints_px, model.predict(image)[0].joints_px, atol=1e-3)
 
 
 def test_a_reply_names_the_model_that_it_began_with(predictor):

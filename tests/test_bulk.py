@@ -52,7 +52,7 @@ def test_a_bad_picture_fails_alone(export_folder, tmp_path, cli):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["missing.jpg"], "no picture or folder 'missing.jpg'"),
+        (["missing.jpg"], "no picture, video or folder 'missing.jpg'"),
         (["empty"], "holds no pictures"),
         (["a.jpg", "--box", "9,9,1,1"], "reversed"),
         (["a.jpg", "--intrinsics", "600"], "fx,fy,cx,cy"),
