@@ -1,8 +1,8 @@
 """Draws the pictures in docs/pictures. Give a model that was trained on rendered hands alone, so that they are CC0.
 
-    handspan train general-clean finder=null train.steps=1800 train.batch_size=32
-    handspan ingest synthetic --name unseen --rows 600 --seed 1 --clip-share 0 --split val
-    python scripts/doc_pictures.py models:/general-clean/1 unseen
+handspan train general-clean finder=null train.steps=1800 train.batch_size=32
+handspan ingest synthetic --name unseen --rows 600 --seed 1 --clip-share 0 --split val
+python scripts/doc_pictures.py models:/general-clean/1 unseen
 """
 
 import sys

@@ -77,6 +77,12 @@ def test_it_learns_where_hands_are_at_any_picture_size(taught):
     assert finder.find(on_grey((421, 700))) == []
 
 
+def test_a_runtimes_rounding_moves_no_place(taught):
+    backend, picture = TorchFinderBackend(taught), on_grey((421, 700), (150, 200, 110))
+    [one], [other] = Finder(backend).find(picture), Finder(lambda given: backend(given) + 1e-4).find(picture)
+    assert np.array_equal(one.place, other.place)
+
+
 @pytest.mark.parametrize(("unchecked", "punished"), [(False, True), (True, False)])
 def test_finding_an_unlabelled_hand_is_punished_only_where_every_hand_has_a_label(unchecked, punished):
     cells = torch.tensor([-9.0, 20, 20, 24]).repeat(1, 12, 12, 1)

@@ -133,7 +133,8 @@ def _agreed(cells: np.ndarray, best: int) -> np.ndarray:
 
 
 def _in_source(place: np.ndarray, origin: np.ndarray, scale: float) -> np.ndarray:
-    return np.append(origin + (place[:2] + 0.5) * scale - 0.5, place[2] * scale)
+    """In whole pixels, or each further look would amplify the differences between two runtimes."""
+    return np.append(origin + (place[:2] + 0.5) * scale - 0.5, max(place[2] * scale, 2)).round()
 
 
 def _resized(image: np.ndarray, size: Sequence[int] | np.ndarray) -> np.ndarray:
