@@ -8,12 +8,11 @@ from handcore.finder import STRIDE
 from handnets.backbone import Backbone
 from handnets.contract import Losses, Network, State, TensorBatch
 from handnets.finder.settings import FinderSettings
+from handnets.pyramid import pyramid_layers, top_down
 
 _UNIT_PX = 48.0  # stored weights depend on it
-_CORE, _RIM = (
-    0.18,
-    0.35,
-)  # in hand sizes from its centre: cells within the first must find it, and within the second may
+# In hand sizes from its centre: cells within the first must find it, and within the second may.
+_CORE, _RIM = 0.18, 0.35
 _MAYBE_A_HAND = 0.85
 
 
@@ -22,14 +21,7 @@ class FinderNet(Network):
         super().__init__()
         self.settings, width = settings, settings.width
         self.backbone = Backbone(settings.backbone, pretrained=pretrained, strides=(STRIDE, 2 * STRIDE))
-        self.laterals = nn.ModuleList(
-            nn.Sequential(nn.Conv2d(channels, width, 1, bias=False), nn.BatchNorm2d(width))
-            for channels in self.backbone.channels
-        )
-        self.blends = nn.ModuleList(
-            nn.Sequential(nn.ReLU(), nn.Conv2d(width, width, 3, 1, 1, bias=False), nn.BatchNorm2d(width))
-            for _ in range(2)
-        )
+        self.laterals, self.blends = pyramid_layers(self.backbone.channels, width)
         self.head = nn.Conv2d(width, 4, 3, 1, 1)
         self.head.weight.data.mul_(0.1)
         self.head.bias = nn.Parameter(torch.tensor([-3.5, 0, 0, 0]))
@@ -37,9 +29,7 @@ class FinderNet(Network):
     def forward(self, crops: Tensor, state: State, follows: Tensor | None = None) -> tuple[Tensor, State]:
         """[B, h, w, 4]: each cell's logit, and the place of its hand."""
         pyramid = self.backbone(crops[:, 0].float())
-        *finer, features = (lateral(level) for lateral, level in zip(self.laterals, pyramid, strict=True))
-        for level, blend in zip(finer[::-1], self.blends, strict=True):
-            features = blend(level + functional.interpolate(features, level.shape[2:]))
+        features = top_down(pyramid, self.laterals, self.blends)
         cells = self.head(functional.relu(features)).float().permute(0, 2, 3, 1)
         side = _UNIT_PX * cells[..., 3:].clamp(-2, 2).exp()
         return torch.cat([cells[..., :1], _centres(cells) + 0.3 * side * cells[..., 1:3], side], dim=3), state

@@ -13,6 +13,7 @@ from handnets.contract import Losses, Output, PoseModel, State, TensorBatch
 from handnets.heatmaps import from_px, heatmap_loss, normalised, soft_argmax, to_px
 from handnets.lifter.settings import LifterSettings
 from handnets.lifter.transformer import JointTransformer
+from handnets.pyramid import pyramid_layers, top_down
 from handnets.terms import labelled_mpjpe, lengths, mean_distance, side_loss
 
 _HEATMAP_SIGMA = 1 / 48  # of the crop
@@ -36,14 +37,7 @@ class Lifter(PoseModel):
         super().__init__(settings, CropSettings(settings.crop_size, settings.crop_margin, settings.upright))
         width = settings.width
         self.backbone = Backbone(settings.backbone, pretrained=pretrained, strides=(8, 16))
-        self.laterals = nn.ModuleList(
-            nn.Sequential(nn.Conv2d(channels, width, 1, bias=False), nn.BatchNorm2d(width))
-            for channels in self.backbone.channels
-        )
-        self.blends = nn.ModuleList(
-            nn.Sequential(nn.ReLU(), nn.Conv2d(width, width, 3, 1, 1, bias=False), nn.BatchNorm2d(width))
-            for _ in range(2)
-        )
+        self.laterals, self.blends = pyramid_layers(self.backbone.channels, width)
         self.to_maps = nn.Conv2d(width, 4 * JOINTS, 1)  # each cell holds four of a heatmap's
         self.transformer = JointTransformer(width, settings.blocks, self.backbone.channels[-1])
         self.per_joint = nn.Linear(width, 7)  # a 2D nudge, a 3D offset, the expected error and a facing
@@ -113,9 +107,7 @@ class Lifter(PoseModel):
     def _features(self, crops: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The stride-8 features, stride-4 log-heatmaps, and the pooled last map."""
         pyramid = self.backbone(self._exposed(crops))
-        *finer, features = (lateral(level) for lateral, level in zip(self.laterals, pyramid, strict=True))
-        for level, blend in zip(finer[::-1], self.blends, strict=True):
-            features = blend(level + functional.interpolate(features, level.shape[2:]))
+        features = top_down(pyramid, self.laterals, self.blends)
         cells = self.crop.size // 8
         if features.shape[-1] != cells:  # Inception's convolutions do not pad
             features = functional.interpolate(features, (cells, cells), mode="bilinear")
