@@ -102,7 +102,7 @@ def test_a_doubtful_hand_needs_several_frames_and_is_dropped_when_doubt_prevails
     assert (len(hard.predict(picture)), face.predict(picture)) == (1, [])
     assert shown(*[hard] * 7) == [0] * 5 + [1] * 2
     assert not any(shown(*[hard, hard, face, face] * 4))
-    assert shown(*[plain] * 2, *[face] * 9) == [1] * 9 + [0] * 2
+    assert shown(*[plain] * 2, *[face] * 9) == [1] * 8 + [0] * 3
 
 
 def test_a_second_hand_is_picked_up_within_a_third_of_a_second():

@@ -31,7 +31,9 @@ class _Onnx:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3  # errors; it warns of constants that a branch leaves unused
         options.intra_op_num_threads = self.threads
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # decoding needs those cores
+        # Decoding needs the cores too, so threads spin only within a run, and never if they were given a share.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0" if self.threads else "1")
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         return onnxruntime.InferenceSession(self.graph, options, providers=["CPUExecutionProvider"])
 
     def __getstate__(self) -> dict[str, Any]:

@@ -9,6 +9,8 @@ from handcore.predictor import Answer
 from handcore.skeleton import tight_box
 from handcore.steady import Steadier
 
+Answers = tuple[Answer, Answer | None]  # as a track's side, and as the other if that was tried
+
 _SIDE_FRAMES = 6  # a new hand is tried as both sides on this many frames
 _SIDE_EVERY = (15, 3)  # and later at these intervals, when sure and when not
 _VOTE, _SURE_OF_SIDE, _TURNED = 3.0, 24.0, -6.0
@@ -44,9 +46,10 @@ class Track:
     def settled(self) -> bool:
         return not self.hidden and self.frames >= _SIDE_FRAMES and _plain(self.answer)
 
-    def foresaw(self, answer: Answer, time_s: float) -> bool:
-        place = place_of(tight_box(answer.hand.joints_px))
-        return _plain(answer) and bool(apart(place, self.expected(time_s)) < _AS_EXPECTED)
+    def foresaw(self, answers: Answers | None, time_s: float) -> bool:
+        assert answers
+        place = place_of(tight_box(answers[0].hand.joints_px))
+        return _plain(answers[0]) and bool(apart(place, self.expected(time_s)) < _AS_EXPECTED)
 
     def expected(self, time_s: float) -> np.ndarray:
         return self.place + np.append(self.speed * min(time_s - self.seen_s, _COASTS_S), 0)

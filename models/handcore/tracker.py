@@ -15,10 +15,10 @@ from handcore.errors import InputError
 from handcore.finder import SURE, Sighting, apart, box_of, distinct, doubt, place_of
 from handcore.hand import Hand
 from handcore.hints import Hints, require_on_picture
-from handcore.predictor import Answer, Predictor, checked_image
+from handcore.predictor import Predictor, checked_image
 from handcore.skeleton import other_side, tight_box
 from handcore.steady import Smoothing, Steadier
-from handcore.track import Track
+from handcore.track import Answers, Track
 
 MOST_HANDS = 8
 _ASSUMED_FPS = 30.0
@@ -27,13 +27,14 @@ _DOUBTS, _STILL_THERE = (0.18, 0.35), (0.2, SURE)
 _SEARCH_EVERY_S = 0.3  # at least this often the finder checks the tracks, and looks for more if there is room
 _HIDDEN_FOR_S = 1.0
 _HIDDEN_FOR_FRAMES = 3  # at least, however slow the stream
-_ALONE = 1.5  # in hand sizes
+_ALONE, _NEAR_ENOUGH = 1.5, 0.12  # in hand sizes
 _MERGED = 0.3  # two tracks this near, in hand sizes, are looking at one hand
 
 
 @dataclass(frozen=True, eq=False)
 class _Candidate(Sighting):
     of: Track | None = None  # the track that led to it
+    answers: Answers | None = None  # as that track, if the pose model has run here already
 
     @property
     def sure(self) -> bool:
@@ -85,13 +86,15 @@ class Tracker:
         self._advance(time_s)
         if self._shape != image.shape:
             self._shape, self._tracks = image.shape, []
-        with self._timed("pose"):
-            followed = self._beyond_doubt(image)
-        if not followed:
-            finds = self._predictor.finder and not (first and self._hints.box is not None)
-            candidates = self._seen(image) if finds else [self._unchecked(image)]
+        if self._predictor.finder and not (first and self._hints.box is not None):
             with self._timed("pose"):
-                followed = self._follow(image, candidates)
+                tried = self._tried(image)
+            foreseen = tried and all(track.foresaw(one.answers, self._time_s) for track, one in tried.items())
+            candidates = list(tried.values()) if foreseen else self._seen(image, tried)
+        else:
+            candidates = [self._unchecked(image)]
+        with self._timed("pose"):
+            followed = self._follow(image, candidates)
         with self._timed("filter"):
             camera = self._hints.camera or Camera.assumed(*image.shape[1::-1])
             return [self._reported(track, camera, seconds) for track, seconds in followed if track.believed]
@@ -107,26 +110,17 @@ class Tracker:
         self._tracks = [track for track in self._tracks if time_s - track.seen_s <= patience_s and track.trust >= 0]
         self._time_s = float(time_s)
 
-    def _beyond_doubt(self, image: np.ndarray) -> list[tuple[Track, float]]:
-        """Goes on without the finder, if all the hands are plain to see, well apart, and where they were expected."""
+    def _tried(self, image: np.ndarray) -> dict[Track, _Candidate]:
+        """Each hand's pose where it is expected, if all were plain to see and well apart. It may spare the finder."""
         now, tracks = self._time_s, self._tracks
-        places = [track.expected(now) for track in tracks]
-        if not self._predictor.finder or now - self._searched_s >= _SEARCH_EVERY_S:
-            return []
-        if not all(track.settled for track in tracks) or any(apart(*two) < _ALONE for two in combinations(places, 2)):
-            return []
-        answers = [
-            self._answers(image, _Candidate(place, 1.0, track), track, False)
-            for track, place in zip(tracks, places, strict=True)
-        ]
-        if not all(track.foresaw(own, now) for track, (own, _) in zip(tracks, answers, strict=True)):
-            return []
-        followed = [(track, now - track.seen_s) for track in tracks]
-        for track, both in zip(tracks, answers, strict=True):
-            track.move(track.weigh_side(*both), 1.0, now)
-        return followed
+        if now - self._searched_s >= _SEARCH_EVERY_S or not all(track.settled for track in tracks):
+            return {}
+        expected = {track: _Candidate(track.expected(now), 1.0, track) for track in tracks}
+        if any(apart(a.place, b.place) < _ALONE for a, b in combinations(expected.values(), 2)):
+            return {}
+        return {track: replace(one, answers=self._answers(image, one, track, False)) for track, one in expected.items()}
 
-    def _seen(self, image: np.ndarray) -> list[_Candidate]:
+    def _seen(self, image: np.ndarray, tried: dict[Track, _Candidate]) -> list[_Candidate]:
         """Checks each track's place, and searches the whole picture only if a hand may be missing."""
         finder = self._predictor.finder
         assert finder
@@ -137,6 +131,9 @@ class Tracker:
         candidates = []
         for one in distinct(there, _MERGED):
             track, place = self._tracks[looks.index(one)], expected[looks.index(one)]
+            if track in tried and apart(one.place, place) < _NEAR_ENOUGH:
+                candidates.append(replace(tried[track], score=one.score))
+                continue
             # The last pose gives the crop. The finder's coarser place counts for more, the more that they differ.
             pull = np.clip(0.2 + 2 * apart(one.place, place), 0, 1)
             candidates.append(_Candidate(place + pull * (one.place - place), one.score, track))
@@ -198,13 +195,13 @@ class Tracker:
         self._tracks = [*self._tracks, *tracks][-2 * MOST_HANDS :]
         return tracks
 
-    def _answers(self, image: np.ndarray, one: _Candidate, track: Track, both: bool) -> tuple[Answer, Answer | None]:
+    def _answers(self, image: np.ndarray, one: _Candidate, track: Track, both: bool) -> Answers:
         """As the track's side, with its state; and as the other side, if that is in question."""
+        if one.answers and one.of is track and not both:
+            return one.answers
         like_px = track.joints_at(one.place) if one.of is track and not track.hidden else None
-        query, side = (
-            self._predictor.query_at(image, box_of(one.place), self._hints, {}, like_px),
-            track.answer.hand.side,
-        )
+        query = self._predictor.query_at(image, box_of(one.place), self._hints, {}, like_px)
+        side = track.answer.hand.side
         queries = [query.as_side(side, track.answer.state)]
         if len(query.crops) > 1 and (both or track.doubts_side()):
             queries.append(query.as_side(other_side(side), {}))
