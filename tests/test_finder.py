@@ -36,23 +36,25 @@ print(json.dumps([[hand.to_json() for hand in tracker.update(frame)] for frame i
 """
 
 
-def on_grey(size, *places):
+def on_grey(size, *places, turn=(0, False)):
     collage = Collage(np.full((*size, 3), 40, np.uint8))
     for place in places:
-        collage.lay(HAND, np.array(place, float))
+        collage.lay(HAND, np.array(place, float), *turn)
     return collage.pixels
 
 
 @pytest.fixture(scope="module")
 def taught():
-    """A finder that knows one rendered hand, on grey."""
+    """A finder that knows one rendered hand, on grey, in the three orientations that confirm a sighting."""
     torch.manual_seed(0)
     net, rng = TINY_FINDER.build(fresh=False), np.random.default_rng(0)
     stepper = Stepper(net.train(), Schedule(1, precision="fp32"), torch.device("cpu"))
     for step in range(150):
         places = np.c_[rng.uniform(24, 72, (8, 2)), rng.uniform(24, 60, 8)] * (np.arange(8) > 1)[:, None]
+        turns = [((0, False), (180, False), (90, True))[at % 3] for at in range(8)]
+        crops = [on_grey((96, 96), *[p] * bool(p[2]), turn=turn) for p, turn in zip(places, turns, strict=True)]
         batch = {
-            "crops": np.stack([on_grey((96, 96), *[place] * bool(place[2])) for place in places])[:, None],
+            "crops": np.stack(crops)[:, None],
             "follows": np.zeros((8, 1), bool),
             "places": places[:, None].astype(np.float32),
             "clear": np.ones((8, 1), bool),
