@@ -55,7 +55,7 @@ class Clip:
         """The one on the label, or the first."""
         if not self.samples:
             return hands[0] if hands else None
-        labelled = place_of(tight_box(self.samples[at].joints_px))
+        labelled = place_of(self.samples[at].box_px)
         return next((hand for hand in hands if apart(place_of(tight_box(hand.joints_px)), labelled) < 0.5), None)
 
 
@@ -200,7 +200,7 @@ def main() -> None:
     predictor, clips = on_onnx(handspan.load(options.model)), cameras_of(options.mhp)
     results = on_clip(predictor, options.clip, options.mediapipe) | on_cameras(predictor, clips, options.mediapipe)
     labelled = [pair for clip in clips for pair in zip(clip.frames, clip.samples, strict=True)][::_EMPTY_EVERY]
-    parts = (beside(frame, tight_box(sample.joints_px)) for frame, sample in labelled)
+    parts = (beside(frame, sample.box_px) for frame, sample in labelled)
     empty = {"beside the MHP hand": [part for part in parts if part is not None]}
     empty |= {Path(name).name: [decode(one.read()) for one in find_pictures([name])] for name in options.empty}
     results["hands in empty pictures"] = on_empty(predictor, empty, options.mediapipe)

@@ -46,10 +46,9 @@ class Track:
     def settled(self) -> bool:
         return not self.hidden and self.frames >= _SIDE_FRAMES and _plain(self.answer)
 
-    def foresaw(self, answers: Answers | None, time_s: float) -> bool:
-        assert answers
-        place = place_of(tight_box(answers[0].hand.joints_px))
-        return _plain(answers[0]) and bool(apart(place, self.expected(time_s)) < _AS_EXPECTED)
+    def foresaw(self, answer: Answer, time_s: float) -> bool:
+        place = place_of(tight_box(answer.hand.joints_px))
+        return _plain(answer) and bool(apart(place, self.expected(time_s)) < _AS_EXPECTED)
 
     def expected(self, time_s: float) -> np.ndarray:
         return self.place + np.append(self.speed * min(time_s - self.seen_s, _COASTS_S), 0)

@@ -89,8 +89,11 @@ class Tracker:
         if self._predictor.finder and not (first and self._hints.box is not None):
             with self._timed("pose"):
                 tried = self._tried(image)
-            foreseen = tried and all(track.foresaw(one.answers, self._time_s) for track, one in tried.items())
-            candidates = list(tried.values()) if foreseen else self._seen(image, tried)
+            foreseen = tried and all(track.foresaw(own, self._time_s) for track, (own, _) in tried.items())
+            if foreseen:
+                candidates = [_Candidate(t.expected(self._time_s), 1.0, t, answers) for t, answers in tried.items()]
+            else:
+                candidates = self._seen(image, tried)
         else:
             candidates = [self._unchecked(image)]
         with self._timed("pose"):
@@ -110,17 +113,20 @@ class Tracker:
         self._tracks = [track for track in self._tracks if time_s - track.seen_s <= patience_s and track.trust >= 0]
         self._time_s = float(time_s)
 
-    def _tried(self, image: np.ndarray) -> dict[Track, _Candidate]:
+    @property
+    def _search_due(self) -> bool:
+        return self._time_s - self._searched_s >= _SEARCH_EVERY_S
+
+    def _tried(self, image: np.ndarray) -> dict[Track, Answers]:
         """Each hand's pose where it is expected, if all were plain to see and well apart. It may spare the finder."""
-        now, tracks = self._time_s, self._tracks
-        if now - self._searched_s >= _SEARCH_EVERY_S or not all(track.settled for track in tracks):
+        if self._search_due or not all(track.settled for track in self._tracks):
             return {}
-        expected = {track: _Candidate(track.expected(now), 1.0, track) for track in tracks}
+        expected = {track: _Candidate(track.expected(self._time_s), 1.0, track) for track in self._tracks}
         if any(apart(a.place, b.place) < _ALONE for a, b in combinations(expected.values(), 2)):
             return {}
-        return {track: replace(one, answers=self._answers(image, one, track, False)) for track, one in expected.items()}
+        return {track: self._answers(image, one, track, False) for track, one in expected.items()}
 
-    def _seen(self, image: np.ndarray, tried: dict[Track, _Candidate]) -> list[_Candidate]:
+    def _seen(self, image: np.ndarray, tried: dict[Track, Answers]) -> list[_Candidate]:
         """Checks each track's place, and searches the whole picture only if a hand may be missing."""
         finder = self._predictor.finder
         assert finder
@@ -132,14 +138,13 @@ class Tracker:
         for one in distinct(there, _MERGED):
             track, place = self._tracks[looks.index(one)], expected[looks.index(one)]
             if track in tried and apart(one.place, place) < _NEAR_ENOUGH:
-                candidates.append(replace(tried[track], score=one.score))
+                candidates.append(_Candidate(place, one.score, track, tried[track]))
                 continue
             # The last pose gives the crop. The finder's coarser place counts for more, the more that they differ.
             pull = np.clip(0.2 + 2 * apart(one.place, place), 0, 1)
             candidates.append(_Candidate(place + pull * (one.place - place), one.score, track))
-        due = self._time_s - self._searched_s >= _SEARCH_EVERY_S
         lost = any(not track.hidden and all(one.of is not track for one in candidates) for track in self._tracks)
-        if due or lost or not candidates:
+        if self._search_due or lost or not candidates:
             self._searched_s = self._time_s
             if len(candidates) < self._most:
                 with self._timed("search"):
