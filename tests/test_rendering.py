@@ -68,7 +68,7 @@ def test_poses_keep_to_anatomy_and_to_their_kind():
 
 @pytest.mark.parametrize("ingredient", INGREDIENTS)
 def test_leaving_out_an_ingredient_changes_pictures_and_no_label(ingredient):
-    pairs = [(Scene(1, key), Scene(1, key, without=[ingredient])) for key in range(4)]
+    pairs = [(Scene(1, key), Scene(1, key, without=[ingredient])) for key in range(60)]
     assert all(np.array_equal(whole.joints_mm(), plain.joints_mm()) for whole, plain in pairs)
     assert any(not np.array_equal(whole.render(), plain.render()) for whole, plain in pairs)
 
@@ -89,7 +89,8 @@ def test_hands_are_drawn_over_the_users_photos_and_a_bad_one_is_named(cli, tmp_p
     assert code == 0
     assert json.loads(out)["skipped"] == {"unreadable picture": 24 - len(rows)}
     assert "broken.jpg" in err
-    assert all(np.median(row.image()) > 235 for row in rows)
+    plain = [np.ptp(np.percentile(row.image()[..., 1], (40, 60))) < 12 for row in rows]
+    assert np.mean(plain) > 0.5
     assert "unstated" in store().open("mine").manifest.origin.licence
     code, _, err = cli("ingest", "synthetic", "--name", "mine", "--without", "object")
     assert (code, "Did you mean 'objects'" in err) == (2, True)

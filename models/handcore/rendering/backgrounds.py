@@ -8,6 +8,7 @@ import numpy as np
 from handcore.rendering.skin import any_colour, skin_tone
 
 _PATTERNS, _PATTERN_PX = 64, 256
+_PORTRAIT_MM = 440  # the height that a picture of a head and shoulders takes in
 
 
 @cache
@@ -67,7 +68,34 @@ def background(rng: np.random.Generator, size: int) -> np.ndarray:
 
 
 def from_photo(photo: np.ndarray, rng: np.random.Generator, size: int) -> np.ndarray:
-    """A random part of it, from a third of its shorter side to all of that."""
-    side = max(round(min(photo.shape[:2]) * rng.uniform(0.33, 1)), 1)
-    top, left = (int(rng.integers(extent - side + 1)) for extent in photo.shape[:2])
-    return cv2.resize(photo[top : top + side, left : left + side], (size, size), interpolation=cv2.INTER_AREA)
+    """A random part of it, which may be mirrored, turned and recoloured."""
+    extent = np.array(photo.shape[1::-1])
+    side = extent.min() * rng.uniform(0.2, 0.75)
+    centre = side / 2 + (extent - side) * (rng.random(), rng.beta(2.5, 2))  # ceilings and skies show little
+    turn = rng.uniform(0, 360) if rng.random() < 0.4 else rng.normal(0, 8)
+    matrix = cv2.getRotationMatrix2D(centre.tolist(), turn, size / side) + np.c_[np.zeros((2, 2)), size / 2 - centre]
+    view = cv2.warpAffine(photo, matrix, (size, size), borderMode=cv2.BORDER_REFLECT)
+    order = rng.permutation(3) if rng.random() < 0.2 else np.arange(3)
+    saturation, gains = rng.uniform(0.6, 1.6), rng.uniform(0.6, 1.3) * rng.normal(1, 0.05, (3, 1))
+    view = cv2.transform(view, gains * (saturation * np.eye(3)[order] + (1 - saturation) / 3))
+    return cv2.flip(view, 1) if rng.random() < 0.5 else view
+
+
+def add_person(
+    image: np.ndarray, portrait: np.ndarray, px_per_mm: float, skin: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """With a head and shoulders at life size, taken from before a plain wall. Most get the colour of `skin`."""
+    (height, width), size = portrait.shape[:2], len(image)
+    small = cv2.resize(portrait, (64, 64), interpolation=cv2.INTER_LINEAR).astype(np.float32)
+    cheeks = np.median(small[30:40, 26:38], axis=(0, 1)) + 1
+    wall = np.median(small[:40, [0, 1, -2, -1]], axis=(0, 1))
+    cover = np.clip((np.abs(small - wall).max(axis=2) - 25) / 25, 0, 1)
+    cv2.ellipse(cover, ((32, 33), (16, 26), 0), 1, -1)
+    cv2.ellipse(cover, ((32, 68), (58, 30), 0), 1, -1)  # a shirt may be as pale as the wall
+    gains = (skin * rng.uniform(0.75, 1.05) / cheeks) ** (rng.uniform(0.6, 1) if rng.random() < 0.7 else 0)
+    centre, turn = np.array([width, height]) / 2, rng.uniform(0, 360) if rng.random() < 0.3 else rng.normal(0, 12)
+    matrix = cv2.getRotationMatrix2D(centre.tolist(), turn, px_per_mm * _PORTRAIT_MM / height)
+    matrix = matrix + np.c_[np.zeros((2, 2)), size * rng.uniform((0.2, 0.1), (0.8, 0.7)) - centre]
+    person = cv2.warpAffine(portrait, matrix, (size, size), borderMode=cv2.BORDER_REPLICATE)
+    cover = cv2.warpAffine(cover, matrix * (width / 64, height / 64, 1), (size, size), borderMode=cv2.BORDER_REPLICATE)
+    return cv2.blendLinear(cv2.transform(person, np.diag(np.minimum(gains, 2))), image, cover, 1 - cover)

@@ -18,6 +18,7 @@ THUMB_PAD = np.array([-0.9, 0.0, 0.45])  # where the resting thumb bends to
 _PARENTS, _CHILDREN = np.array(BONES).T
 # MakeHuman's knuckles lie nearer the fingertips than a skeleton's, or any dataset's. Millimetres along the next bone.
 _JOINT_SHIFTS_MM = {2: 6.0, 5: -9.0, 9: -6.0, 13: -7.0, 17: -9.0, 18: -1.5}
+_PALM_MM = 72  # from the wrist to the nearest knuckle
 _FOREARM_STRETCH = 1.5  # beyond 100 mm, so that its open end leaves the picture
 
 
@@ -75,11 +76,15 @@ class Rig:
     frames: np.ndarray  # [20, 3, 3], of each bone at rest
 
     @classmethod
-    def shaped(cls, shape: np.ndarray, length_mm: float, width: float = 1.0, depth: float = 1.0) -> "Rig":
-        """`length_mm` is from the wrist to the middle finger's tip; `width` and `depth` stretch it across."""
+    def shaped(
+        cls, shape: np.ndarray, length_mm: float, width: float = 1.0, depth: float = 1.0, palm: float = 1.0
+    ) -> "Rig":
+        """`length_mm` is from the wrist to the middle finger's tip. The rest stretch it across, and its palm along."""
         arrays, shape = asset(), shape.astype(np.float32)
         vertices = arrays["vertices_mm"] + np.tensordot(shape, arrays["vertex_shapes_mm"], 1)
         joints = (arrays["joints_mm"] + np.tensordot(shape, arrays["joint_shapes_mm"], 1)) * (width, 1, depth)
+        for points in (vertices, joints):
+            points[:, 1] += (palm - 1) * np.clip(points[:, 1], 0, _PALM_MM)
         scale = length_mm / hand_length_of(joints)
         vertices *= scale * np.array([width, 1, depth], np.float32)
         return cls(vertices, scale * joints, _frames(joints[_CHILDREN] - joints[_PARENTS]))

@@ -5,20 +5,22 @@ from collections.abc import Collection
 import numpy as np
 
 from handcore.camera import Camera
-from handcore.rendering.backgrounds import background, from_photo
+from handcore.rendering.backgrounds import add_person, background, from_photo
 from handcore.rendering.objects import Held
 from handcore.rendering.painter import Lens, Light, paint
 from handcore.rendering.poses import random_pose
 from handcore.rendering.rig import SHAPE_DIRECTIONS, Rig, rotation
-from handcore.rendering.skin import Skin
+from handcore.rendering.skin import GLOVES, Skin, skin_tone
 from handcore.skeleton import Side
 
 SIZE = 224
 FPS = 30.0
-INGREDIENTS = ("shading", "texture", "clothes", "objects", "clutter")  # each can be left out, to see what it is worth
+# Each can be left out, to see what it is worth.
+INGREDIENTS = ("shading", "texture", "clothes", "gloves", "objects", "clutter")
+_GLOVED = 0.06
 _FRAMES_PER_MOVE = 24
 _MOST_ARM_IN_FRONT = 0.72  # a cosine; beyond it the forearm hides the hand
-_HOLDING = {"grasp": 0.75, "pinch": 0.3, "free": 0.1}  # how often each kind of pose holds something
+_HOLDING = {"grasp": 0.75, "pinch": 0.08, "free": 0.1}  # how often each kind of pose holds something
 
 
 class Scene:
@@ -29,16 +31,23 @@ class Scene:
         self._keyframes: dict[int, tuple[np.ndarray, str]] = {}
         rng = self._rng(0)
         self.side: Side = "left" if rng.random() < 0.5 else "right"
-        shape, length_mm = rng.uniform(-0.7, 0.7, SHAPE_DIRECTIONS), np.clip(rng.normal(181, 7), 160, 202)
-        self._rig = Rig.shaped(shape, length_mm, rng.uniform(0.94, 1.1), rng.uniform(0.92, 1.1))
+        shape, length_mm = rng.uniform(-0.8, 0.8, SHAPE_DIRECTIONS), np.clip(rng.normal(187, 11), 150, 220)
+        self._rig = Rig.shaped(shape, length_mm, *rng.uniform((0.92, 0.88, 0.92), (1.12, 1.16, 1.1)))
+        self.skin_tone = float(rng.random())  # from 0, the darkest, to 1
+        glove = GLOVES[rng.integers(len(GLOVES))]
+        self._glove = glove if rng.random() < _GLOVED and "gloves" not in without else None
+        self.gloved = self._glove is not None
         distance_mm = rng.uniform(350, 900)
         focal = distance_mm * SIZE / rng.uniform(245, 335)
         self.camera = Camera(focal, focal, *((SIZE - 1) / 2 + rng.uniform(-0.25, 0.25, 2) * SIZE).tolist())
+        self._distance_mm = distance_mm
         self._centre_mm = self.camera.rays(SIZE * rng.uniform(0.46, 0.54, (1, 2)))[0] * distance_mm
         # Any roll, and palm, edge or back to the camera; fingers point at it a little less often than by chance.
         forearm = rotation((-1, 0, 0), self._keyframe(0)[0][20])[:, 1]
+        palm_on = self._keyframe(0)[1] == "pinch" and rng.random() < 0.35  # as people show a pinch to a camera
         while True:
             roll, tilt, turn = rng.uniform(0, 360), rng.normal(-5, 35), rng.uniform(0, 360)
+            turn = rng.normal(180, 30) if palm_on else turn
             self._facing = rotation((0, 0, 1), roll) @ rotation((1, 0, 0), tilt) @ rotation((0, 1, 0), turn)
             if self._facing[2] @ forearm < _MOST_ARM_IN_FRONT:
                 break
@@ -47,16 +56,20 @@ class Scene:
         pose, axes, origin = self._moment(frame)
         return self._rig.posed_joints(pose) @ axes.T + origin
 
-    def render(self, frame: int = 0, photo: np.ndarray | None = None) -> np.ndarray:
-        """Over part of `photo`, or over clutter."""
-        return self.cut_out(frame, photo)[0]
+    def render(self, frame: int = 0, photo: np.ndarray | None = None, face: np.ndarray | None = None) -> np.ndarray:
+        """Over part of `photo`, or over clutter; and before the person in the portrait `face`."""
+        return self.cut_out(frame, photo, face)[0]
 
-    def cut_out(self, frame: int = 0, photo: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def cut_out(
+        self, frame: int = 0, photo: np.ndarray | None = None, face: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The picture, and a mask that is 255 on the hand, its arm and what it holds."""
         rng, has = self._rng(1), {name: name not in self._without for name in INGREDIENTS}
         lens, light = Lens.random(rng), Light.random(rng, shadows=has["shading"])
         pose, axes, origin = self._moment(frame)
-        joints, mesh = Skin.random(rng, textured=has["texture"], dressed=has["clothes"]).on(self._rig, pose)
+        colour = skin_tone(rng, self.skin_tone)
+        skin = Skin.random(self._rng(6), colour, self._glove, textured=has["texture"], dressed=has["clothes"])
+        joints, mesh = skin.on(self._rig, pose)
         if rng.random() < _HOLDING.get(self._keyframe(0)[1], 0) and has["objects"]:
             mesh = mesh.joined(Held.random(self._rng(5)).within(joints))
         if photo is not None:
@@ -67,6 +80,8 @@ class Scene:
                 if has["clutter"]
                 else np.full((SIZE, SIZE, 3), rng.integers(256, size=3), np.uint8)
             )
+        if face is not None:
+            behind = add_person(behind, face, self.camera.fx / (self._distance_mm + rng.uniform(60, 350)), colour, rng)
         image = lens.backdrop(behind)
         covered = paint(image, mesh.moved(axes, origin), self.camera, light, smooth=has["shading"])
         return lens.record(image, self._rng(2, frame)), covered * np.uint8(255)
@@ -78,7 +93,7 @@ class Scene:
         """A pose, then three small turns in degrees and a small move in millimetres; and the pose's kind."""
         if index not in self._keyframes:
             rng = self._rng(3, index)
-            pose, kind = random_pose(rng)
+            pose, kind = random_pose(rng, self._rig)
             self._keyframes[index] = np.concatenate([pose, rng.normal(0, 15, 3), rng.uniform(-15, 15, 3)]), kind
         return self._keyframes[index]
 

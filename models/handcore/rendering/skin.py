@@ -10,7 +10,9 @@ from handcore.rendering.mesh import Mesh, quads_round, vertex_normals
 from handcore.rendering.rig import THUMB_PAD, Rig, asset, unit
 
 TEXTURE_PX = 512
-_TONES = np.array([(66, 44, 34), (128, 86, 62), (186, 134, 104), (218, 168, 140), (236, 192, 176), (240, 204, 196)])
+_TONES = np.array([(58, 40, 33), (104, 68, 50), (150, 102, 74), (192, 140, 110), (222, 172, 146), (240, 202, 190)])
+GLOVES = ("latex", "wool", "work")
+_LATEX = np.array([(70, 130, 220), (110, 170, 230), (235, 232, 220), (28, 28, 32), (130, 100, 200), (235, 205, 60)])
 _PX_PER_MM = 1.6
 _ORIGIN_MM = (-75, -110)
 _PALM_LINES_MM = (
@@ -21,9 +23,10 @@ _PALM_LINES_MM = (
 )
 
 
-def skin_tone(rng: np.random.Generator) -> np.ndarray:
-    tone = rng.beta(1.9, 1.3) * (len(_TONES) - 1)
-    return np.array([np.interp(tone, range(len(_TONES)), channel) for channel in _TONES.T]) * rng.normal(1, 0.025, 3)
+def skin_tone(rng: np.random.Generator, tone: float | None = None) -> np.ndarray:
+    """The colour of a `tone` from 0, the darkest, to 1; or of any."""
+    at = (rng.random() if tone is None else tone) * (len(_TONES) - 1)
+    return np.array([np.interp(at, range(len(_TONES)), channel) for channel in _TONES.T]) * rng.normal(1, 0.025, 3)
 
 
 def any_colour(rng: np.random.Generator) -> np.ndarray:
@@ -95,8 +98,10 @@ class Skin:
     puff_mm: np.ndarray  # how far each vertex stands off the mesh
 
     @classmethod
-    def random(cls, rng: np.random.Generator, *, textured: bool = True, dressed: bool = True) -> "Skin":
-        at, tone = _regions(), skin_tone(rng)
+    def random(
+        cls, rng: np.random.Generator, tone: np.ndarray, glove: str | None, *, textured: bool, dressed: bool
+    ) -> "Skin":
+        at = _regions()
         albedo = np.tile(tone.astype(np.float32), (len(at.palm), 1))
         gloss = np.full(len(at.palm), rng.uniform(0, 45), np.float32)
         marks = np.outer(np.ones_like(at.palm), (rng.uniform(0.05, 0.35), rng.uniform(0.01, 0.08))).astype(np.float32)
@@ -106,7 +111,7 @@ class Skin:
         def tint(share: np.ndarray, colour: np.ndarray) -> None:
             albedo[:] += share[:, None] * (colour.astype(np.float32) - albedo)
 
-        pale = tone + rng.uniform(0.15, 0.65) * ((232, 178, 160) - tone)
+        pale = tone + rng.uniform(0.25, 0.7) * ((228, 172, 150) - tone)
         nails = any_colour(rng) if rng.random() < 0.1 else pale * rng.uniform(0.98, 1.15) * (1, 0.98, 1.05)
         blush = rng.uniform(0, 1) * np.array([0.05, 0.17, 0.14], np.float32)
         if textured:
@@ -118,7 +123,6 @@ class Skin:
         worn = (  # where, how often, how thick
             (at.ring > 0, 0.08, 1.0),
             (np.abs(at.down_arm_mm - rng.uniform(18, 40)) < rng.uniform(5, 14), 0.14, 2.5),  # a watch
-            (at.down_arm_mm < 35, 0.05, 1.5),  # a glove
             (at.down_arm_mm > cuff_mm, 0.5, rng.uniform(2, 14)),  # a sleeve
         )
         for where, chance, thick_mm in worn:
@@ -126,6 +130,15 @@ class Skin:
             if rng.random() < chance and dressed:
                 albedo[where], marks[where], gloss[where] = colour, (0, pattern), 8
                 puff = puff + thick_mm * where
+        if glove:
+            on, colour = at.down_arm_mm < min(rng.uniform(15, 70), cuff_mm + 10), any_colour(rng)
+            thick_mm, shine, pattern = {"latex": (0.3, 80, 0.02), "wool": (2.2, 0, 0.2), "work": (2.6, 15, 0.08)}[glove]
+            albedo[on] = _LATEX[rng.integers(len(_LATEX))] * rng.normal(1, 0.04, 3) if glove == "latex" else colour
+            if glove == "work":  # with a coated palm
+                tint(on * np.clip(4 * at.palm - 1.5, 0, 1), any_colour(rng))
+            gloss[on], marks[on, 1] = shine * rng.uniform(0.5, 1.3), pattern * rng.uniform(0.5, 1.5)
+            marks[on, 0] *= 0.4
+            puff = np.where(on, np.minimum(puff, 1) + thick_mm, puff)
         return cls(albedo, gloss, marks, at.texels + rng.normal(0, 1.5, 2).astype(np.float32), puff.astype(np.float32))
 
     def on(self, rig: Rig, pose: np.ndarray) -> tuple[np.ndarray, Mesh]:

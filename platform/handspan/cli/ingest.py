@@ -45,7 +45,7 @@ def ingest(
         if source:
             raise InputError("synthetic hands are rendered, so give no SOURCE")
         if backgrounds:
-            rendering["backgrounds"] = _photos_in(backgrounds)
+            rendering["backgrounds"] = [synthetic.PhotoFile(path) for path in _photos_in(backgrounds)]
         items, origin = synthetic.read(**rendering), synthetic.ORIGIN
         if backgrounds:
             origin = replace(origin, licence=f"{origin.licence}, over photos of unstated licence")

@@ -1,10 +1,12 @@
 """Rendered hands: stills, and clips that mix rest with fast motion. They need no download."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from uuid import UUID, uuid4
 
+import cv2
 import numpy as np
 
 from handcore.errors import InputError, choices
@@ -18,6 +20,41 @@ ORIGIN = Origin("synthetic", "CC0-1.0", "Rendered by Handspan from MakeHuman's C
 DEFAULT_ROWS = 50_000
 CLIP_FRAMES = 32
 _SCENES_PER_PHOTO = 4  # in a row, since decoding a large photo takes longer than rendering
+_OVER_PHOTOS, _BEFORE_FACES = 0.7, 0.15  # shares of the scenes
+_PHOTO_PX = 512  # the shorter side, as kept
+
+Photo = Callable[[], np.ndarray]  # gives RGB pixels, and can be pickled
+
+
+@dataclass(frozen=True, slots=True)
+class PhotoFile:
+    path: Path
+
+    def __call__(self) -> np.ndarray:
+        return decode_photo(self.path.read_bytes())
+
+
+@dataclass(frozen=True, slots=True)
+class _Kept:
+    """A photo that a worker knows again, though each task brings it a new copy."""
+
+    load: Photo = field(compare=False)
+    key: UUID = field(default_factory=uuid4)
+
+    def pixels(self, sample: Sample) -> np.ndarray:
+        try:
+            return _shrunk(self)
+        except (InputError, OSError):
+            if isinstance(self.load, PhotoFile):
+                sample.source = str(self.load.path)  # the row is skipped under this name
+            raise
+
+
+@lru_cache(maxsize=256)
+def _shrunk(photo: _Kept) -> np.ndarray:
+    pixels = photo.load()
+    scale = _PHOTO_PX / min(pixels.shape[:2])
+    return cv2.resize(pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA) if scale < 1 else pixels
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,22 +63,14 @@ class _Frame:
     scene: int
     frame: int
     without: frozenset[str]
-    photo: Path | None
+    photo: _Kept | None
+    face: _Kept | None
 
     def __call__(self, sample: Sample) -> bytes:
-        try:
-            photo = _photo(self.photo) if self.photo else None
-        except (InputError, OSError):
-            sample.source = str(self.photo)  # the row is skipped under this name
-            raise
+        photo, face = (kept.pixels(sample) if kept else None for kept in (self.photo, self.face))
         scene = Scene(self.seed, self.scene, without=self.without)
         sample.side, sample.camera, sample.joints_mm = scene.side, scene.camera, scene.joints_mm(self.frame)
-        return encode_jpeg(scene.render(self.frame, photo), 90)
-
-
-@lru_cache(maxsize=1)
-def _photo(path: Path) -> np.ndarray:
-    return decode_photo(path.read_bytes())
+        return encode_jpeg(scene.render(self.frame, photo, face), 90)
 
 
 def read(
@@ -50,22 +79,29 @@ def read(
     clip_share: float = 0.1,
     clip_frames: int = CLIP_FRAMES,
     without: Collection[str] = (),
-    backgrounds: Sequence[Path] = (),
+    backgrounds: Sequence[Photo] = (),
+    faces: Sequence[Photo] = (),
 ) -> Iterator[Item]:
-    """The first `rows` of the endless sequence that `seed` names. Clips come first, as far as their share allows."""
+    """The first `rows` of the endless sequence that `seed` names. Clips come first, as far as their share allows.
+
+    `backgrounds` are photos with no hand, and `faces` are portraits of a head and shoulders before a plain wall.
+    """
     if unknown := [name for name in without if name not in INGREDIENTS]:
         raise InputError(f"--without: there is no ingredient '{unknown[0]}'. {choices(unknown[0], INGREDIENTS)}")
+    places, people = [_Kept(photo) for photo in backgrounds], [_Kept(photo) for photo in faces]
     index = clip_rows = scenes = 0
     while index < rows:
         clip, name = clip_share > 0 and clip_rows <= clip_share * index, f"synthetic/{seed}/{index}"
-        frames, photo = clip_frames if clip else 1, None
-        if backgrounds:
-            rng = np.random.default_rng([seed, scenes // _SCENES_PER_PHOTO])
-            photo = backgrounds[int(rng.integers(len(backgrounds)))]
+        frames, photo, face = clip_frames if clip else 1, None, None
+        if places or people:
+            place, person = np.random.default_rng([seed, scenes // _SCENES_PER_PHOTO, 1]).random(2)
+            over, before = np.random.default_rng([seed, scenes, 2]).random(2)
+            photo = places[int(place * len(places))] if places and over < _OVER_PHOTOS else None
+            face = people[int(person * len(people))] if people and before < _BEFORE_FACES else None
         for frame in range(min(frames, rows - index)):
             track, fps = (name, FPS) if clip else (None, None)
             sample = Sample(source=f"{name}/{frame}", group=name, subject=name, track=track, frame=frame, fps=fps)
-            yield Item(sample, _Frame(seed, index, frame, frozenset(without), photo))
+            yield Item(sample, _Frame(seed, index, frame, frozenset(without), photo, face))
         index, clip_rows, scenes = index + frames, clip_rows + clip * frames, scenes + 1
 
 
