@@ -1,6 +1,8 @@
-"""An ImageNet network from timm that gives the feature maps of some strides, and its last."""
+"""Pretrained networks from timm: what all share, and the convolutional ones."""
 
 import logging
+from abc import ABC, abstractmethod
+from typing import Any
 
 import timm
 import torch
@@ -12,41 +14,68 @@ from handcore.errors import InputError
 logging.getLogger("timm").setLevel(logging.ERROR)
 
 
-class Backbone(nn.Module):
+class Blocked(nn.Module, ABC):
+    """A feature extractor, to which `train.backbone_rate` and `train.layer_decay` apply."""
+
+    @abstractmethod
+    def blocks(self) -> list[list[nn.Parameter]]:
+        """Each block's weights, from the pixels up."""
+
+
+class PretrainedBackbone(Blocked):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, name: str, *, pretrained: bool, strides: tuple[int, ...] = (8,)) -> None:
+    def __init__(self, net: Any) -> None:
         super().__init__()
-        net = _create(name, pretrained)
-        has = net.feature_info.reduction()  # type: ignore[union-attr,operator]
+        self.net = net
+        for key in ("mean", "std"):
+            self.register_buffer(key, 255 * torch.tensor(net.pretrained_cfg[key]).view(3, 1, 1))
+
+    def normalised(self, pixels: Tensor) -> Tensor:
+        return (pixels - self.mean) / self.std
+
+
+class Backbone(PretrainedBackbone):
+    """Gives the feature maps of some strides, and its last."""
+
+    def __init__(self, name: str, *, pretrained: bool, strides: tuple[int, ...] = (8,)) -> None:
+        super().__init__(create_network(name, pretrained, features_only=True))
+        has = self.net.feature_info.reduction()
         if lacks := [stride for stride in strides if stride not in has]:
             raise InputError(f"model.backbone: '{name}' has no stride-{lacks[0]} feature map; use a convolutional one")
-        self.net, self._taken = net, [*map(has.index, strides), -1]
-        for key in ("mean", "std"):
-            values = net.pretrained_cfg[key]  # type: ignore[index]
-            self.register_buffer(key, 255 * torch.tensor(values).view(3, 1, 1))
+        self._taken = [*map(has.index, strides), -1]
         with torch.enable_grad():
             maps = self.eval()(torch.zeros(1, 3, 96, 96))
             self.channels = tuple(map_.shape[1] for map_ in maps)
             # HRNet has branches that feed none of these maps. DDP would wait for their gradients.
-            weights = list(net.parameters())
+            weights = list(self.net.parameters())
             gradients = torch.autograd.grad([map_.sum() for map_ in maps], weights, allow_unused=True)
         for weight, gradient in zip(weights, gradients, strict=True):
             weight.requires_grad_(gradient is not None)
         self.train()
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
-        maps = self.net((pixels - self.mean) / self.std)
+        maps = self.net(self.normalised(pixels))
         return [maps[at] for at in self._taken]
 
+    def blocks(self) -> list[list[nn.Parameter]]:
+        """A block is a stage. Single layers, such as the stem's, join the block before them."""
+        blocks: list[list[nn.Parameter]] = [[]]
+        for name, child in self.net.named_children():
+            for stage in child if name in ("blocks", "stages") else [child]:
+                if any(list(layer.parameters()) for layer in stage.children()):
+                    blocks.append([])
+                blocks[-1] += stage.parameters()
+        return blocks
 
-def _create(name: str, pretrained: bool) -> nn.Module:
+
+def create_network(name: str, pretrained: bool, **options: Any) -> nn.Module:
     # is_model() accepts hub and folder prefixes, with which a model folder could make loading fetch things.
     if ":" in name or not timm.is_model(name):
         raise InputError(f"model.backbone: timm has no model '{name}'; try resnet18.a1_in1k")
     try:
-        return timm.create_model(name, pretrained=pretrained, features_only=True)
+        return timm.create_model(name, pretrained=pretrained, **options)
     except Exception as error:
         mend = " Set model.pretrained=false to train without a download." if pretrained else ""
         raise InputError(f"model.backbone: '{name}' cannot be built: {error}.{mend}") from error

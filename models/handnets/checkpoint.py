@@ -9,8 +9,8 @@ from handcore.errors import InputError
 if TYPE_CHECKING:
     import torch
 
-FORMAT_VERSION = 1
-LATEST = "latest.safetensors"  # weights and optimiser
+FORMAT_VERSION = 2  # 1 has no averaged weights
+LATEST = "latest.safetensors"  # weights, optimiser and the average of the weights
 BEST = "best.safetensors"  # the weights that validated best
 
 
@@ -48,11 +48,18 @@ class Checkpoints:
         return Progress(**json.loads(metadata["progress"]))
 
     def save(
-        self, name: str, progress: Progress, model: "torch.nn.Module", optimiser: "torch.optim.Optimizer | None" = None
+        self,
+        name: str,
+        progress: Progress,
+        model: "torch.nn.Module",
+        optimiser: "torch.optim.Optimizer | None" = None,
+        average: "torch.nn.Module | None" = None,
     ) -> None:
         import safetensors.torch
 
         tensors = {f"model/{key}": value for key, value in model.state_dict().items()}
+        if average is not None:
+            tensors |= {f"average/{key}": value for key, value in average.state_dict().items()}
         if optimiser is not None:
             for weight_name, weight in model.named_parameters():
                 moments = optimiser.state.get(weight, {})
@@ -60,12 +67,20 @@ class Checkpoints:
         metadata = {"format_version": str(FORMAT_VERSION), "progress": json.dumps(asdict(progress))}
         self.files.write(name, safetensors.torch.save(plain_tensors(tensors), metadata))
 
-    def restore(self, name: str, model: "torch.nn.Module", optimiser: "torch.optim.Optimizer | None" = None) -> None:
+    def restore(
+        self,
+        name: str,
+        model: "torch.nn.Module",
+        optimiser: "torch.optim.Optimizer | None" = None,
+        average: "torch.nn.Module | None" = None,
+    ) -> None:
         import safetensors.torch
         import torch
 
         tensors = safetensors.torch.load(self.files.read(name) or b"")
-        model.load_state_dict({k.removeprefix("model/"): v for k, v in tensors.items() if k.startswith("model/")})
+        for prefix, network in (("model/", model), ("average/", average)):
+            if network is not None:
+                network.load_state_dict({k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)})
         weights = dict(model.named_parameters())
         for path, value in tensors.items():
             if optimiser is not None and path.startswith("optimiser/"):

@@ -47,9 +47,10 @@ def fit(
     """
     stepper = Stepper(model.train(), schedule, device or torch.device("cpu"))
     rank = dist.get_rank() if dist.is_initialized() else 0
+    averaged = stepper.average.model if stepper.average else None
     latest = checkpoint.progress(LATEST)
     if latest:
-        checkpoint.restore(LATEST, model, stepper.optimiser)
+        checkpoint.restore(LATEST, model, stepper.optimiser, averaged)
     done = latest.step if latest else 0
     stream, meter = iter(batches(done)), _Meter()
 
@@ -59,6 +60,8 @@ def fit(
         torch.manual_seed(int(np.random.SeedSequence([schedule.seed, step, rank]).generate_state(1)[0]))
         model.progress = step / schedule.steps
         meter.add(stepper(batch, schedule.rate(step)))
+        if stepper.average:
+            stepper.average.update(step)
 
         last = step == schedule.steps
         validating = last or step % schedule.validate_every == 0
@@ -69,10 +72,10 @@ def fit(
         if not math.isfinite(metrics["loss/total"]) or (saving and not _finite(model)):
             raise RunError(f"training diverged by step {step}; lower train.learning_rate or a loss weight")
         if rank == 0:
-            result = _validated(model, step, validate, checkpoint) if validating else Report(step)
+            result = _validated(averaged or model, step, validate, checkpoint) if validating else Report(step)
             result.metrics |= metrics
             if saving:
-                checkpoint.save(LATEST, Progress(step), model, stepper.optimiser)
+                checkpoint.save(LATEST, Progress(step), model, stepper.optimiser, averaged)
             report(result)
         if stop and _on_any_rank(stop(), stepper.device):
             return

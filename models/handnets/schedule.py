@@ -13,6 +13,12 @@ class Schedule:
     learning_rate: float = 5e-4
     warmup: float = 0.05  # share of the steps
     weight_decay: float = 0.0
+    beta2: float = 0.999
+    backbone_rate: float = 1.0  # of its top block, as a multiple of `learning_rate`
+    layer_decay: float = 1.0  # the factor for each block below that
+    grad_clip: float | None = None  # the largest global norm
+    ema: float | None = None  # the decay of the averaged weights, each step
+    accumulate: int = 1  # the parts that a batch is split into
     freeze: tuple[str, ...] = ()
     precision: Precision = "auto"
     log_every: int = 20

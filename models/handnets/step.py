@@ -1,13 +1,16 @@
 """One optimisation step on the fast path, alone or as one rank of a process group."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
 from handcore.batches import Batch
-from handnets.contract import Network
-from handnets.optimiser import AdamW
+from handnets.averaging import Average
+from handnets.contract import Network, TensorBatch
+from handnets.optimiser import optimiser_for
 from handnets.patches import use_patches
 from handnets.schedule import Schedule
 
@@ -29,8 +32,8 @@ class Stepper:
             torch.backends.cudnn.benchmark = True
         else:
             use_patches(model)
-        weights = [weight for weight in model.parameters() if weight.requires_grad]
-        self.optimiser = AdamW(weights, weight_decay=schedule.weight_decay)
+        self.optimiser, self._schedule = optimiser_for(model, schedule, device), schedule
+        self.average = Average(model, schedule.ema) if schedule.ema else None
         self._network: nn.Module = model
         if dist.is_initialized() and dist.get_world_size() > 1:
             self._network = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
@@ -39,15 +42,30 @@ class Stepper:
         """Takes the step. The values to log stay on the device: reading them would wait for it."""
         # Pixels travel as uint8, and their [H, W, 3] layout is already channels-last.
         batch = {name: self._sent(array) for name, array in arrays.items()}
+        self.optimiser.zero_grad()
+        count, parts = self._schedule.accumulate, []
+        for number in range(count):
+            with self._gradient_sync(number == count - 1):
+                parts.append(self._backward({name: rows[number::count] for name, rows in batch.items()}))
+        values = {name: torch.stack([part[name] for part in parts]).mean() for name in parts[0]}
+        if self._schedule.grad_clip:
+            values["train/grad_norm"] = nn.utils.clip_grad_norm_(self.model.parameters(), self._schedule.grad_clip)
+        for group in self.optimiser.param_groups:
+            group["lr"] = learning_rate * group["rate"]
+        self.optimiser.step()
+        return values
+
+    def _gradient_sync(self, wanted: bool) -> AbstractContextManager[None]:
+        if wanted or not isinstance(self._network, nn.parallel.DistributedDataParallel):
+            return nullcontext()
+        return self._network.no_sync()
+
+    def _backward(self, batch: TensorBatch) -> dict[str, Tensor]:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
             output, _ = self._network(batch["crops"].permute(0, 1, 4, 2, 3), {}, batch["follows"])
         losses = self.model.losses(output, batch)
         total = torch.stack(list(losses.terms.values())).sum()
-        self.optimiser.zero_grad()
-        total.backward()
-        for group in self.optimiser.param_groups:
-            group["lr"] = learning_rate
-        self.optimiser.step()
+        (total / self._schedule.accumulate).backward()
         values = {f"loss/{name}": term.detach() for name, term in (losses.terms | {"total": total}).items()}
         return values | {f"train/{name}": value for name, value in losses.watched.items()}
 

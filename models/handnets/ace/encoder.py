@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from handcore.skeleton import JOINTS
+from handnets.backbone import Blocked
 from handnets.heatmaps import normalised, soft_argmax
 
 # An estimate is flat: offsets from the template in units of UNIT_MM, 2D points from -1 to 1, and the side logit.
@@ -52,7 +53,7 @@ class _Hourglass(nn.Module):
         return self.beside(maps) + functional.interpolate(below, (self.cells, self.cells))
 
 
-class Encoder(nn.Module):
+class Encoder(Blocked):
     def __init__(self, size: int, channels: int, features: int) -> None:
         super().__init__()
         self.size, cells = size, size // 4
@@ -67,6 +68,9 @@ class Encoder(nn.Module):
         self.to_features = nn.Linear(widths[-1] * math.ceil(cells / 16) ** 2, features)
         self.from_points = nn.Linear(2 * JOINTS, features)
         self.to_pose = nn.Linear(features, 3 * JOINTS + 1)
+
+    def blocks(self) -> list[list[nn.Parameter]]:
+        return [list(self.stem.parameters()), list(self.hourglass.parameters())]
 
     def forward(self, crops: Tensor) -> Encoded:
         """From [N, 3, S, S] uint8, where S is a multiple of this encoder's size."""

@@ -11,7 +11,7 @@ from handcore.errors import InputError, choices
 from handnets.catalog import MODELS
 from handnets.finder.settings import FinderSettings
 from handspan.config.documents import Document, flattened, merged, name_from, read_document
-from handspan.config.recipe import Recipe, Source, Validation, settings_json
+from handspan.config.recipe import Recipe, Render, Source, Validation, settings_json
 
 DEFAULT_RECIPE = "demo"
 _REQUIRED = "???"
@@ -92,4 +92,5 @@ def _known_keys() -> Document:
     known["data"] |= {"train": Source.model_fields, "val": Validation.model_fields, "watch": Validation.model_fields}
     known["finder"] = {key: known[key] for key in ("data", "train")} | {"only": False}
     known["finder"]["model"] = settings_json(FinderSettings())
+    known["render"] = Render.model_fields
     return known

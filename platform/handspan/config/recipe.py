@@ -73,6 +73,12 @@ class Train(Section):
     learning_rate: float = Field(default=5e-4, gt=0)
     warmup: float = Field(default=0.05, ge=0, lt=1)
     weight_decay: float = Field(default=0.0, ge=0)
+    beta2: float = Field(default=0.999, gt=0, lt=1)
+    backbone_rate: float = Field(default=1.0, ge=0)
+    layer_decay: float = Field(default=1.0, gt=0, le=1)
+    grad_clip: float | None = Field(default=None, gt=0)
+    ema: float | None = Field(default=None, gt=0, lt=1)
+    accumulate: Count = 1
     freeze: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()  # parts of the model
     precision: Precision = "auto"
     workers: Count = 1
@@ -98,6 +104,15 @@ class FinderStage(Stage):
     only: bool = False  # leave the pose model of init_from as it is
 
 
+class Render(Section):
+    """Hands that are rendered anew for each run, as the next version of a dataset."""
+
+    name: Name = "fresh-renders"
+    rows: Count = 50_000
+    backgrounds: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()  # datasets of photos with no hand
+    faces: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
+
+
 class Run(Section):
     name: Name | None = None
     register_as: Name = "handspan"
@@ -109,6 +124,7 @@ class Recipe(Section):
     train: Train = Train()
     stages: dict[Name, Stage] = Field(default_factory=dict)  # each already laid over `data` and `train`
     finder: FinderStage | None = None  # likewise
+    render: Render | None = None
     init_from: str | None = None
     run: Run = Run()
     seed: int = Field(default=0, ge=0, lt=2**63)
