@@ -19,6 +19,8 @@ SIZE = 96
 _PASTED = (0.68, 0.22, 0.08, 0.02)  # how often a picture gets none, one, two and three rendered hands
 _MOST_HANDS = len(_PASTED)
 _CLEAR, _GONE = 0.6, 0.15  # a hand that shows between these shares of its joints is neither asked for nor punished
+_EMPTY_WEIGHT = 4  # how much likelier a photo with no hand is to be the ground
+_SUBJECT_SHARE = 0.4  # of a picture with no hand
 _SQUARE = np.array([(-0.5, -0.5), (0.5, -0.5), (-0.5, 0.5), (0.5, 0.5), (0, 0)])
 
 
@@ -39,6 +41,9 @@ class Layer:
 
     @classmethod
     def stored(cls, row: Row, complete: bool) -> "Layer":
+        if not row.sample.has_hand:  # its subject, such as a face, is placed as a hand would be
+            spanned = np.array(row.size) / 2 + _SQUARE * min(row.size) * _SUBJECT_SHARE
+            return cls(row.image(), cv2.transform(spanned[None], row.to_region)[0], hand=False)
         points = row.sample.joints_px[known(row.sample.joints_px)]
         if row.sample.box_from != "joints":
             points = row.box_px[:2] + (_SQUARE + 0.5) * (row.box_px[2:] - row.box_px[:2])
@@ -46,6 +51,8 @@ class Layer:
 
     def emptied(self, rng: np.random.Generator) -> "Layer":
         """With its hand painted over, and some other part for its subject: a face, an arm, the room."""
+        if not self.hand and rng.random() < 0.6:
+            return self
         pixels, (x, y, side), size = self.pixels.copy(), place_of(tight_box(self.points_px)), self.pixels.shape[1::-1]
         hidden, outline = np.zeros(pixels.shape[:2], np.uint8), cv2.convexHull(self.points_px.astype(np.int32))
         cv2.fillConvexPoly(hidden, outline, 1)
@@ -94,7 +101,8 @@ def make_collages(
     unchecked [B,H/8,W/8], true where the picture may show hands that have no label.
     """
     layers, pictures = list(map(Layer.stored, rows, complete)), []
-    rooms = [layer for layer in layers if not layer.complete and not looks.on_white(layer.pixels)] or layers
+    rooms = [layer for layer in layers if not layer.complete and not looks.on_white(layer.pixels)]
+    rooms = rooms + _EMPTY_WEIGHT * [layer for layer in layers if not layer.hand] or layers
     for layer in layers:
         collage = _ground(rooms[rng.integers(len(rooms))].emptied(rng), rng)
         if rng.random() < 0.5:

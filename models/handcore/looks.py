@@ -64,6 +64,13 @@ def with_backdrop(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return cv2.blendLinear(pixels, background(rng, len(pixels)), share, 1 - share)
 
 
+def fill_black(pixels: np.ndarray, rng: np.random.Generator) -> None:
+    """Puts clutter where a square view reaches past its picture."""
+    outside = cv2.inRange(pixels, np.zeros(3), np.zeros(3))
+    if outside.any():
+        cv2.copyTo(background(rng, len(pixels)), cv2.dilate(outside, np.ones((3, 3))), pixels)
+
+
 def restyled(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """As another lamp and another camera might show it: uneven light, a colour cast, few pixels, sharpening."""
     size = pixels.shape[1::-1]

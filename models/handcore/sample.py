@@ -10,6 +10,7 @@ from handcore.errors import InputError, choices
 from handcore.images import decode
 from handcore.skeleton import Side, unknown_joints
 
+NO_HAND = "no hand"  # the `box_from` of a picture that shows none
 SPLITS = ("train", "val", "test")
 SPLIT_NAMES = {
     **{split: split for split in SPLITS},
@@ -43,6 +44,10 @@ class Sample:
     frame_step: int = 1  # the difference in `frame` between consecutive pictures
     fps: float | None = None
     position: int | None = None  # place in the publisher's list, for submission files
+
+    @property
+    def has_hand(self) -> bool:
+        return self.box_from != NO_HAND
 
     def follows(self, before: "Sample") -> bool:
         """Whether this is the next frame of the same track."""

@@ -46,6 +46,7 @@ def run_on_crops(model: PoseModel, crops: torch.Tensor, state: State) -> dict[st
     tensors = {"joints_mm": output.joints_mm, "joints_px": output.joints_px, "side_logit": output.side_logit}
     tensors |= {f"{name}_mm": pose for name, pose in output.intermediate_mm.items()}
     tensors |= {"fine": output.fine, "expected_error": output.expected_error_mm}
+    tensors |= {"presence_logit": output.presence_logit}
     given = {name: tensor[:, 0] for name, tensor in tensors.items() if tensor is not None}
     return given | {NEXT + name: tensor for name, tensor in state.items() if name != FINE_BUDGET}
 

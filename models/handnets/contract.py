@@ -27,6 +27,7 @@ class Output:
     intermediate_mm: dict[str, Tensor] = field(default_factory=dict)  # earlier poses, scored too
     fine: Tensor | None = None  # [B, T], 1 where a model that can skip work did all of it
     expected_error_mm: Tensor | None = None  # [B, T, 21]
+    presence_logit: Tensor | None = None  # [B, T], "this crop shows a hand"
     extras: dict[str, Tensor] = field(default_factory=dict)  # for the model's own losses()
 
 

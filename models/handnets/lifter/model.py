@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from handcore.crop import CropSettings
-from handcore.skeleton import BONES, JOINTS
+from handcore.errors import InputError
+from handcore.skeleton import BONES, JOINTS, TIPS
 from handnets.backbone import Backbone
 from handnets.contract import Losses, Output, PoseModel, State, TensorBatch
 from handnets.heatmaps import from_px, heatmap_loss, normalised, soft_argmax, to_px
@@ -15,6 +16,7 @@ from handnets.lifter.settings import LifterSettings
 from handnets.lifter.transformer import JointTransformer
 from handnets.pyramid import pyramid_layers, top_down
 from handnets.terms import labelled_mpjpe, lengths, mean_distance, side_loss
+from handnets.vit import VitBackbone, is_plain_vit
 
 _HEATMAP_SIGMA = 1 / 48  # of the crop
 # Layers work in these units. Stored weights depend on them.
@@ -24,6 +26,8 @@ _ERROR_UNIT_MM = 20.0
 _NUDGE_UNIT = 0.05  # of half the crop
 _DISTANCE_MM = 600.0  # the network does not know the camera, so perspective is undone as if the hand were here
 _CONTRAST = 55.0
+_PRESENCE_WIDTH = 64
+_PINCH_MM, _PINCH_WEIGHT = 30.0, 3.0  # a fingertip this near the thumb's counts this many times
 _TRIANGLES = [(0, 5, 17)] + [
     (0, child - 3, child) if child % 4 == 0 else (parent, child, child + 1) for parent, child in BONES
 ]
@@ -36,15 +40,29 @@ class Lifter(PoseModel):
     def __init__(self, settings: LifterSettings, *, pretrained: bool) -> None:
         super().__init__(settings, CropSettings(settings.crop_size, settings.crop_margin, settings.upright))
         width = settings.width
-        self.backbone = Backbone(settings.backbone, pretrained=pretrained, strides=(8, 16))
-        self.laterals, self.blends = pyramid_layers(self.backbone.channels, width)
+        self.backbone: Backbone | VitBackbone
+        if is_plain_vit(settings.backbone):
+            self.backbone = VitBackbone(settings.backbone, pretrained=pretrained, crop_size=settings.crop_size)
+            context_width = 2 * self.backbone.width
+            self.to_cells = nn.Linear(context_width, 4 * width)  # each patch holds four cells of the feature map
+            self.blend = nn.Sequential(nn.GELU(), nn.Conv2d(width, width, 3, 1, 1))
+        elif settings.crop_size % 32:
+            raise InputError(f"model.crop_size must be a multiple of 32 for '{settings.backbone}'")
+        else:
+            self.backbone = Backbone(settings.backbone, pretrained=pretrained, strides=(8, 16))
+            context_width = self.backbone.channels[-1]
+            self.laterals, self.blends = pyramid_layers(self.backbone.channels, width)
         self.to_maps = nn.Conv2d(width, 4 * JOINTS, 1)  # each cell holds four of a heatmap's
-        self.transformer = JointTransformer(width, settings.blocks, self.backbone.channels[-1])
+        self.transformer = JointTransformer(width, settings.blocks, context_width)
         self.per_joint = nn.Linear(width, 7)  # a 2D nudge, a 3D offset, the expected error and a facing
         self.per_hand = nn.Linear(width, 2)  # the scale and the side
         for layer in (self.per_joint, self.per_hand):
             layer.weight.data.mul_(0.1)
             nn.init.zeros_(layer.bias)
+        if settings.presence:
+            self.to_presence = nn.Sequential(
+                nn.Linear(context_width + JOINTS, _PRESENCE_WIDTH), nn.GELU(), nn.Linear(_PRESENCE_WIDTH, 1)
+            )
 
     def forward(self, crops: Tensor, state: State, follows: Tensor | None = None) -> tuple[Output, State]:
         features, log_maps, context = self._features(crops.flatten(0, 1))
@@ -71,11 +89,13 @@ class Lifter(PoseModel):
         def rows(tensor: Tensor) -> Tensor:
             return tensor.unflatten(0, crops.shape[:2])
 
+        presence = self.to_presence(torch.cat([context, doubt[..., 0]], dim=1)) if self.settings.presence else None
         output = Output(
             rows(joints_mm - joints_mm[:, :1]),
             rows(to_px(refined, self.crop.size)),
             rows(side * sighted[:, 0]),
             expected_error_mm=rows(functional.pad(expected_mm, (1, 0))),  # the wrist is the origin
+            presence_logit=None if presence is None else rows(presence[:, 0].float()),
             extras={"log_maps": rows(log_maps), "points": rows(points)},
         )
         return output, state
@@ -99,21 +119,33 @@ class Lifter(PoseModel):
         }
         if weights.guessed_side:
             terms["guessed_side"] = weights.guessed_side * self.progress * _guessed_side_loss(output.side_logit, batch)
+        if weights.bones:
+            terms["bones"] = weights.bones * _bone_length_loss(output.joints_mm, batch)
+        if weights.fingertips:
+            terms["fingertips"] = weights.fingertips * _fingertip_loss(output.joints_mm, batch)
+        if output.presence_logit is not None:
+            entropy = functional.binary_cross_entropy_with_logits(output.presence_logit, batch["present"].float())
+            terms["presence"] = weights.presence * entropy
         return Losses(terms, {"mpjpe_mm": labelled_mpjpe(output.joints_mm, batch)})
 
     def joint_maps(self, crops: Tensor) -> Tensor:
         return self._features(crops[:, 0])[1].exp()
 
     def _features(self, crops: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The stride-8 features, stride-4 log-heatmaps, and the pooled last map."""
-        pyramid = self.backbone(self._exposed(crops))
-        features = top_down(pyramid, self.laterals, self.blends)
-        cells = self.crop.size // 8
-        if features.shape[-1] != cells:  # Inception's convolutions do not pad
-            features = functional.interpolate(features, (cells, cells), mode="bilinear")
+        """Features [N, width, h, h], log-heatmaps [N, 21, 2h, 2h], and a summary of each whole crop."""
+        if isinstance(self.backbone, VitBackbone):
+            patches, context = self.backbone(self._exposed(crops))
+            features = functional.pixel_shuffle(self.to_cells(patches).permute(0, 3, 1, 2), 2)
+            features = features + self.blend(features)
+        else:
+            pyramid = self.backbone(self._exposed(crops))
+            features, context = top_down(pyramid, self.laterals, self.blends), pyramid[-1].float().mean(dim=(2, 3))
+            cells = self.crop.size // 8
+            if features.shape[-1] != cells:  # Inception's convolutions do not pad
+                features = functional.interpolate(features, (cells, cells), mode="bilinear")
         features = functional.relu(features)
         log_maps = normalised(functional.pixel_shuffle(self.to_maps(features).contiguous(), 2))
-        return features, log_maps, pyramid[-1].float().mean(dim=(2, 3))
+        return features, log_maps, context
 
     def _exposed(self, crops: Tensor) -> Tensor:
         """With the brightness and contrast of the middle, where the hand is, brought near to standard ones."""
@@ -124,9 +156,23 @@ class Lifter(PoseModel):
         return torch.addcmul(118 - mean * gain, crops.float(), gain)
 
 
+def _bone_length_loss(joints_mm: Tensor, batch: TensorBatch) -> Tensor:
+    parents, children = map(list, zip(*BONES, strict=True))
+    predicted, true = (lengths(one[..., children, :] - one[..., parents, :]) for one in (joints_mm, batch["joints_mm"]))
+    return ((predicted - true).abs() * (batch["known_mm"][..., children] & batch["known_mm"][..., parents])).mean()
+
+
+def _fingertip_loss(joints_mm: Tensor, batch: TensorBatch) -> Tensor:
+    """The error of the vector from the thumb's tip to each other tip, which is what tells a pinch."""
+    thumb, fingers = list(TIPS[:1]), list(TIPS[1:])
+    predicted, true = (one[..., fingers, :] - one[..., thumb, :] for one in (joints_mm, batch["joints_mm"]))
+    known = batch["known_mm"][..., fingers] & batch["known_mm"][..., thumb]
+    return mean_distance(predicted, true, known * torch.where(lengths(true) < _PINCH_MM, _PINCH_WEIGHT, 1.0))
+
+
 def _guessed_side_loss(logit: Tensor, batch: TensorBatch) -> Tensor:
     """Rows of unknown side are mirrored at random, so half look right. The clearest third at each end is taught so."""
-    logit, unknown = logit.flatten(), ~batch["known_side"].flatten()
+    logit, unknown = logit.flatten(), (batch["present"] & ~batch["known_side"]).flatten()
     rank = ((logit[:, None] > logit) & unknown).sum(dim=1) / (unknown.sum() - 1).clamp(min=1)
     clear = unknown & ((rank - 0.5).abs() > 1 / 6) & (unknown.sum() >= 6)
     return functional.binary_cross_entropy_with_logits(logit, (rank > 0.5).float(), weight=clear.float())

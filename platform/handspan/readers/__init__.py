@@ -20,6 +20,7 @@ FORMATS = (
     "coco",
     "yolo",
     "table",
+    "empty",
 )
 
 
