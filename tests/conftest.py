@@ -84,10 +84,10 @@ def cli(capfd):
 def model_folder(tmp_path_factory):
     """An untrained model whose answers depend on the picture."""
     from handnets.folder import save_model
-    from helpers import tiny_model
+    from helpers import tiny_model, trained_on
 
     folder = tmp_path_factory.mktemp("model")
-    save_model(tiny_model(), folder, {"training_groups": ["synthetic/0/3"]})
+    save_model(tiny_model(), folder, trained_on(groups=["synthetic/0/3"]))
     return folder
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from handcore.lineage import DatasetUse, Groups, Lineage, TrainingRun
 from handcore.rendering.scene import Scene
 from handnets.checkpoint import LATEST, Checkpoints
 from handspan.readers import reader_for
@@ -135,6 +136,11 @@ def kill_tree(process):
     process.wait()
 
 
+def trained_on(licence="", groups=()):
+    """The lineage of one run, on one dataset."""
+    return Lineage((TrainingRun(datasets=(DatasetUse("data", "train", "train", licence=licence),)),), Groups.of(groups))
+
+
 def registered(model, lineage=None, name="hand"):
     """Registers `model` as the next version of `name`, as training would."""
     from handnets.folder import save_model
@@ -144,7 +150,7 @@ def registered(model, lineage=None, name="hand"):
     settings = Settings.from_environment()
     log = RunLog.start(client_for(settings), settings, name, {})
     with tempfile.TemporaryDirectory() as folder:
-        save_model(model, Path(folder), lineage or {})
+        save_model(model, Path(folder), lineage or Lineage())
         return register(log.client, log.run_id, Path(folder), name, {})
 
 

@@ -33,7 +33,7 @@ from handspan.store.reading import read_rows
 from handspan.training.start import Start
 from handspan.tuning.tables import result_files
 from handspan.tuning.trials import Trial
-from helpers import TINY_ACE, ingest_here, right_hand, rows_of, run_json
+from helpers import TINY_ACE, ingest_here, right_hand, rows_of, run_json, trained_on
 
 FRAMES = 12
 
@@ -72,7 +72,7 @@ def clip_batch(model, frames=4):
 @pytest.fixture(scope="module")
 def ace_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ace")
-    save_model(tiny_ace(), folder, {})
+    save_model(tiny_ace(), folder, trained_on())
     return folder
 
 

@@ -23,7 +23,7 @@ from handspan.photos import MAX_BYTES, decode_photo
 from handspan.serving.api import build_api
 from handspan.serving.guard import token_digest
 from handspan.serving.service import Service
-from helpers import ROOT, encoded, ingested, phone_jpeg, rows_of, write
+from helpers import ROOT, encoded, ingested, phone_jpeg, rows_of, trained_on, write
 
 IMAGE = cv2.GaussianBlur(Scene(3).render()[:, :200], (0, 0), 1.5)
 PNG, JPEG = encoded(IMAGE, "PNG"), encoded(IMAGE, "JPEG", quality=98)
@@ -202,11 +202,12 @@ def test_a_token_guards_everything_about_the_model(predictor, monkeypatch):
 
 
 def test_model_and_metrics(predictor):
-    lineage = {"licences": ["CC0-1.0"], "run_id": "r", "training_groups": ["a person"]}
+    lineage = trained_on("CC0-1.0", ["a person"])
     client = client_of(replace(predictor, name="models:/hand/7", lineage=lineage))
     post(client), post(client), post(client, b"")
     about = client.get("/v1/model").json()
-    assert (about["version"], about["licences"], set(about["lineage"])) == ("7", ["CC0-1.0"], {"licences", "run_id"})
+    assert (about["version"], about["licences"]) == ("7", ["CC0-1.0"])
+    assert about["lineage"]["datasets"] and "training_groups" not in about["lineage"]
     samples = [s for family in text_string_to_metric_families(client.get("/metrics").text) for s in family.samples]
     counts = {s.labels["status"]: s.value for s in samples if s.name == "handspan_requests_total"}
     assert counts == {"200": 2, "422": 1}

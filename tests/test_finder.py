@@ -21,7 +21,7 @@ from handnets.step import Stepper
 from handspan.config.loading import load_recipe
 from handspan.registry.models import open_model
 from handspan.serving.export import export
-from helpers import TINY, mlflow, registered, rows_of, run, run_json, tiny_model, write
+from helpers import TINY, mlflow, registered, rows_of, run, run_json, tiny_model, trained_on, write
 
 TINY_FINDER = FinderSettings("test_resnet", pretrained=False, width=16)
 HAND = Layer.rendered(Scene(4))
@@ -67,7 +67,7 @@ def taught():
 @pytest.fixture(scope="module")
 def with_finder(taught, tmp_path_factory):
     folder = tmp_path_factory.mktemp("with-finder")
-    save_model(tiny_model(), folder, {"licences": ["research only"], "training_groups": ["theirs"]}, taught)
+    save_model(tiny_model(), folder, trained_on("research only", ["theirs"]), taught)
     return folder
 
 
@@ -127,13 +127,14 @@ def test_an_export_finds_and_tracks_as_the_library_does_with_nothing_else_instal
 
 
 def test_a_finder_is_attached_to_any_model_with_its_terms(with_finder, model_folder, cli, tmp_path):
-    own, empty = registered(tiny_model(crop_size=96), {"licences": ["mine"]}), on_grey((90, 120))
+    own, empty = registered(tiny_model(crop_size=96), trained_on("mine")), on_grey((90, 120))
     code, out, _ = cli("attach", own, "--finder", with_finder)
     assert (code, out) == (0, "models:/hand/2\n")
     joined, before = handspan.load(out.strip()), handspan.load(own)
     assert (joined.predict(empty), len(before.predict(empty))) == ([], 1)
     assert np.array_equal(*(model.predict(empty, (9, 9, 60, 60))[0].joints_mm for model in (joined, before)))
-    assert (joined.lineage["licences"], joined.lineage["training_groups"]) == (["mine", "research only"], ["theirs"])
+    assert joined.lineage.licences == ["mine", "research only"]
+    assert joined.lineage.training_groups.among(["theirs", "another"]) == ["theirs"]
 
     assert cli("attach", model_folder, "--finder", "models:/hand/2", "--out", tmp_path / "new")[0] == 0
     assert handspan.load(tmp_path / "new").finder

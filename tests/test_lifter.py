@@ -31,8 +31,8 @@ from handspan.evaluation.confidence import confidence_scores
 from handspan.readers import synthetic
 from handspan.registry.models import open_model
 from handspan.serving.export import export
-from handspan.training.launch import _rows_to_render
-from helpers import ingest_here, right_hand, rows_of, store, write
+from handspan.training.renders import rows_to_render
+from helpers import ingest_here, right_hand, rows_of, store, trained_on, write
 
 TINY = {"backbone": "test_resnet", "pretrained": False, "crop_size": 64, "width": 32, "blocks": 1}
 
@@ -53,7 +53,7 @@ def stepper_of(model):
 @pytest.fixture(scope="module")
 def lifter_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lifter")
-    save_model(tiny_lifter(), folder, {})
+    save_model(tiny_lifter(), folder, trained_on())
     return folder
 
 
@@ -152,10 +152,10 @@ def test_the_general_recipes_train_on_nothing_that_scores_them():
 
 def test_the_demos_few_hands_are_replaced_but_the_users_own_are_not(monkeypatch):
     def to_render(recipe, **keys):
-        return _rows_to_render([load_recipe(recipe, keys)], store())
+        return rows_to_render([load_recipe(recipe, keys)], store())
 
     assert (to_render("demo"), to_render("general-clean")) == (4000, 50_000)
-    monkeypatch.setattr("handspan.training.launch.DEMO_ROWS", 4)
+    monkeypatch.setattr("handspan.training.renders.DEMO_ROWS", 4)
     ingest_here(synthetic.read(4), synthetic.ORIGIN, "synthetic")
     assert to_render("general-clean") == 50_000
     assert (
@@ -205,7 +205,7 @@ def test_a_hand_is_turned_upright_by_its_first_pose_and_its_answer_is_turned_bac
 
 def test_rows_of_unknown_side_are_pushed_apart_at_both_ends_only():
     logit = torch.tensor([[3.0], [1], [9], [4], [2], [6], [5], [0.5]], requires_grad=True)
-    _guessed_side_loss(logit, {"known_side": logit.detach() == 9}).backward()
+    _guessed_side_loss(logit, {"known_side": logit.detach() == 9, "present": logit.detach() > 0}).backward()
     assert (logit.grad[[1, 7]] > 0).all() and (logit.grad[[5, 6]] < 0).all() and not logit.grad[[0, 2]].any()
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import torch
 
 import handspan
+from handcore.lineage import Lineage
 from handcore.rendering.scene import Scene
 from handspan.config.recipe import FINDER
 from handspan.readers import synthetic
@@ -21,7 +22,7 @@ def constant(dataset, off_mm=0.0, then_a_finder_on=None):
     lineage = {"datasets": [{"name": str(dataset), "role": "val", "stage": "train"}]}
     if then_a_finder_on:
         lineage = {"datasets": [{"name": then_a_finder_on, "role": "val", "stage": FINDER}], "ancestors": [lineage]}
-    return registered(model, lineage)
+    return registered(model, Lineage.from_json(lineage))
 
 
 def test_promotion_compares_refuses_and_rolls_back(cli):

@@ -21,7 +21,7 @@ from websockets.sync.client import connect
 import handspan
 from handspan.registry.client import client_for
 from handspan.settings import Settings
-from helpers import command, registered, tiny_model, wait_until
+from helpers import command, registered, tiny_model, trained_on, wait_until
 from services import free_ports, running
 
 TOKEN = {"Authorization": "Bearer a-test-token"}
@@ -60,7 +60,7 @@ def steady_load(port, image):
 
 @pytest.mark.cluster
 def test_a_server_follows_its_alias_and_survives_faults(photos, tmp_path, cli, monkeypatch):
-    first, second = (registered(tiny_model(crop_size=size), {"licences": [str(size)]}) for size in (96, 128))
+    first, second = (registered(tiny_model(crop_size=size), trained_on(str(size))) for size in (96, 128))
     broken, settings, [port] = registered(tiny_model()), Settings.from_environment(), free_ports(1)
     client, image, url = client_for(settings), photos[0].read_bytes(), f"http://127.0.0.1:{port}"
     run_id = client.get_model_version("hand", "3").run_id

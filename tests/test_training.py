@@ -90,7 +90,7 @@ def test_submitted_jobs_run_their_own_code_and_their_results_outlive_them(s3, tm
     mlflow().set_registered_model_alias("scat-small", "champion", "1")
     predictor, image = handspan.load("models:/scat-small@champion"), Scene(0).render()
     assert predictor.name == "models:/scat-small/1"
-    assert predictor.lineage["datasets"][0]["content_hash"] == store().open("hands").manifest.content_hash
+    assert predictor.lineage.runs[0].datasets[0].content_hash == store().open("hands").manifest.content_hash
     load = "import mlflow, numpy, sys; m = mlflow.pyfunc.load_model(sys.argv[1]); "
     load += "print(m.predict({'image': numpy.load(sys.argv[2])})[0][0]['joints_mm'])"
     np.save(tmp_path / "image.npy", image)
@@ -148,7 +148,7 @@ def test_scat_paper_survives_a_lost_worker_and_a_killed_driver_as_one_run(paper_
     stages = sorted((point.step, point.value) for point in mlflow().get_metric_history(run_id, "train/stage"))
     assert (stages[0], stages[-1], len(dict(stages))) == ((1, 0), (96, 2), len(stages))
     assert [point.step for point in mlflow().get_metric_history(run_id, "val/dexter/auc")] == [3, 93, 96]
-    trained_on = {one["format"] for one in handspan.load(result["model"]).lineage["datasets"] if one["role"] == "train"}
+    trained_on = {one.format for one in handspan.load(result["model"]).lineage.runs[0].datasets if one.role == "train"}
     assert trained_on == {"rhd", "freihand", "ho3d", "stb", "mhp", "interhand"}
     assert json.loads(cli("train", "scat-paper", *keys, "--json")[1]) == result
 
@@ -197,8 +197,8 @@ def test_an_installed_wheel_fine_tunes_outside_the_checkout(tmp_path, hands, mod
     keys = [f"init_from={model_folder}", "data.train=hands", "train.steps=2", "train.learning_rate=1e-9"]
     result = json.loads(run([site / "bin/handspan", "train", "finetune", *keys, "--json"], **options).stdout)
     tuned, parent = handspan.load(result["model"]), handspan.load(model_folder)
-    assert [ancestor["model"] for ancestor in tuned.lineage["ancestors"]] == [str(model_folder)]
-    assert "synthetic/0/3" in tuned.lineage["training_groups"]
+    assert [run.model for run in tuned.lineage.runs] == [None, "a model folder"]
+    assert tuned.lineage.training_groups.among(["synthetic/0/3"])
     np.testing.assert_allclose(*(one.backend.model.regressor.weight.detach() for one in (tuned, parent)), atol=1e-6)
 
 

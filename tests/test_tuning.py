@@ -180,7 +180,7 @@ def test_a_campaign_outlives_its_driver_and_a_diverged_trial(hands, tmp_path, st
     assert 72 <= RunLog(client, stopped.info.run_id).last_step("loss/total") < 120
     assert len(client.search_model_versions()) == 1
     assert (folder / "trials").names() == ["0"]
-    assert handspan.load(result["model"]).lineage["config"]["train"]["learning_rate"] == 3e-3
+    assert handspan.load(result["model"]).lineage.runs[0].config["train"]["learning_rate"] == 3e-3
     assert result["metrics"]["mpjpe_mm"] == pytest.approx(result["trials"][0]["metrics"]["mpjpe_mm"], abs=0.01)
     best = load_recipe(str(Path(result["recipe"])))
     assert (best.train.learning_rate, best.model["backbone"], best.run.name) == (3e-3, "test_resnet", None)

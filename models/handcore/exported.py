@@ -11,6 +11,7 @@ import numpy as np
 from handcore.crop import CropSettings
 from handcore.errors import InputError
 from handcore.finder import Finder
+from handcore.lineage import Lineage
 from handcore.predictor import Arrays, Cost, Predictor
 
 FORMAT_VERSION = 3  # 2 has no finder and no upright crops; 1 has no state and no cost either
@@ -74,7 +75,7 @@ def load(folder: str | Path, threads: int = 0) -> Predictor:
         if "finder" in card["parts"]:
             finder = Finder(OnnxFinderBackend((folder / FINDER_GRAPH).read_bytes(), threads))
             finder.find(np.zeros((32, 32, 3), np.uint8))
-        return Predictor(backend, crop, card["model"], card["lineage"], start, cost, finder)
+        return Predictor(backend, crop, card["model"], Lineage.from_json(card["lineage"]), start, cost, finder)
     except ImportError:
         raise
     except Exception as error:  # ONNX Runtime's errors share no narrower base

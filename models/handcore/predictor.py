@@ -14,6 +14,7 @@ from handcore.errors import InputError
 from handcore.finder import Finder, Sighting, box_of, credible
 from handcore.hand import Hand
 from handcore.hints import Hints, require_on_picture
+from handcore.lineage import Lineage
 from handcore.skeleton import Side, hand_length_of, known, other_side, tight_box
 
 if TYPE_CHECKING:
@@ -121,7 +122,7 @@ class Predictor:
     backend: Backend
     crop: CropSettings
     name: str = ""  # the registered version or folder that was loaded
-    lineage: dict[str, Any] = field(default_factory=dict, repr=False)
+    lineage: Lineage = field(default_factory=Lineage, repr=False)
     start: Arrays = field(default_factory=dict, repr=False)  # the state before a stream; empty if it has no memory
     cost: Cost | None = None
     finder: Finder | None = None

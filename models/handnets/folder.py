@@ -11,6 +11,7 @@ import safetensors.torch
 
 from handcore.errors import InputError
 from handcore.finder import Finder
+from handcore.lineage import Lineage
 from handcore.predictor import Predictor
 from handnets.backend import TorchBackend, TorchFinderBackend, counted_cost
 from handnets.catalog import MODELS
@@ -19,11 +20,11 @@ from handnets.contract import PoseModel
 from handnets.finder.model import FinderNet
 from handnets.finder.settings import FinderSettings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 names its training groups
 CARD = "model.json"
 
 
-def save_model(model: PoseModel, folder: Path, lineage: dict[str, Any], finder: FinderNet | None = None) -> None:
+def save_model(model: PoseModel, folder: Path, lineage: Lineage, finder: FinderNet | None = None) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name, network in (("pose", model), ("finder", finder)):
         if network:
@@ -34,17 +35,17 @@ def save_model(model: PoseModel, folder: Path, lineage: dict[str, Any], finder: 
         "template_mm": model.template_mm.tolist(),
     }
     parts = {"pose": pose} | ({"finder": {"settings": asdict(finder.settings)}} if finder else {})
-    card = {"format_version": FORMAT_VERSION, "parts": parts, "lineage": lineage}
+    card = {"format_version": FORMAT_VERSION, "parts": parts, "lineage": lineage.to_json()}
     (folder / CARD).write_text(json.dumps(card, indent=1), encoding="utf-8")
 
 
-def load_model(folder: Path) -> tuple[PoseModel, dict[str, Any]]:
+def load_model(folder: Path) -> tuple[PoseModel, Lineage]:
     """The pose model, in eval mode on the CPU, and its lineage."""
     with _card(folder) as card:
         settings = card["parts"]["pose"]["settings"]
         model = _from_json(MODELS[settings["kind"]], settings).build(fresh=False)
         model.load_state_dict(safetensors.torch.load_file(folder / "pose.safetensors"))
-        return model.eval(), card["lineage"]
+        return model.eval(), Lineage.from_json(card["lineage"])
 
 
 def load_finder(folder: Path) -> FinderNet | None:
@@ -57,11 +58,11 @@ def load_finder(folder: Path) -> FinderNet | None:
 
 
 def predictor_of(
-    model: PoseModel, name: str = "", lineage: dict[str, Any] | None = None, finder: FinderNet | None = None
+    model: PoseModel, name: str = "", lineage: Lineage | None = None, finder: FinderNet | None = None
 ) -> Predictor:
     start = {key: value[0].cpu().numpy() for key, value in model.start().items()}
     finding = Finder(TorchFinderBackend(finder)) if finder else None
-    return Predictor(TorchBackend(model), model.crop, name, lineage or {}, start, counted_cost(model), finding)
+    return Predictor(TorchBackend(model), model.crop, name, lineage or Lineage(), start, counted_cost(model), finding)
 
 
 @contextmanager

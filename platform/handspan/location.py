@@ -30,6 +30,15 @@ def checked_name(name: str, what: str) -> str:
     return name
 
 
+def require_empty_folder(path: Path) -> None:
+    """Refuses, before the work that fills it, a folder that holds files or cannot be made."""
+    existing = next(one for one in (path, *path.absolute().parents) if one.exists())
+    if existing.is_file() or (existing == path and any(path.iterdir())):
+        raise InputError(f"{existing} exists: give a new or empty folder")
+    if not os.access(existing, os.W_OK):
+        raise InputError(f"{path} cannot be written")
+
+
 @dataclass(frozen=True)
 class Location:
     uri: str  # an absolute path, or s3://bucket/prefix

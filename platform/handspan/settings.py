@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from handcore.errors import InputError
@@ -18,6 +18,8 @@ class Settings:
     storage: Location
     tracking_uri: str
     ray_address: str | None  # None: a private Ray on this machine
+    use_ray: bool = True  # if not, all work stays on this machine
+    use_mlflow: bool = True  # if not, a run's curves and model are files
 
     @classmethod
     def from_environment(cls) -> "Settings":
@@ -27,12 +29,14 @@ class Settings:
         return cls(storage, tracking_uri, None if address in ("", "local") else address)
 
     @classmethod
-    def announced(cls) -> "Settings":
+    def announced(cls, *, use_ray: bool = True, use_mlflow: bool = True) -> "Settings":
         """The environment's settings, printed, with the storage known to be reachable."""
-        settings = cls.from_environment()
+        settings = replace(cls.from_environment(), use_ray=use_ray, use_mlflow=use_mlflow)
         say(f"storage  {settings.storage}")
-        say(f"mlflow   {redacted(settings.tracking_uri)}")
-        say(f"ray      {redacted(settings.ray_address or 'private, on this machine')}")
+        if use_mlflow:
+            say(f"mlflow   {redacted(settings.tracking_uri)}")
+        if use_ray:
+            say(f"ray      {redacted(settings.ray_address or 'private, on this machine')}")
         settings.storage.check()
         return settings
 

@@ -29,3 +29,5 @@ class Origin:
     licence: str
     credit: str = ""
     synthetic: bool = False
+    labelled_by: str | None = None  # the model that made the labels
+    labeller_licence: str | None = None

@@ -18,6 +18,9 @@ def ingest(
     split: Annotated[str | None, typer.Option(help="Put every row in train, val or test.")] = None,
     side: Annotated[str | None, typer.Option(help="left or right, for rows that do not say.")] = None,
     licence: Annotated[str | None, typer.Option(help="The terms to record, and pass on to models.")] = None,
+    credit: Annotated[str | None, typer.Option(help="Who made the data, passed on likewise.")] = None,
+    labelled_by: Annotated[str | None, typer.Option(help="The model that made the labels, if one did.")] = None,
+    labeller_licence: Annotated[str | None, typer.Option(help="That model's terms.")] = None,
     rows: Annotated[int | None, typer.Option(min=1, help="synthetic: how many pictures.")] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="synthetic: which ones.")] = None,
     clip_share: Annotated[float | None, typer.Option(min=0, max=1, help="synthetic: share of rows in clips.")] = None,
@@ -56,10 +59,14 @@ def ingest(
         if rendering:
             raise InputError(f"--{next(iter(rendering)).replace('_', '-')} is for the synthetic format only")
         items, origin = reader.read(source.expanduser().resolve()), reader.ORIGIN
+    if labeller_licence and not labelled_by:
+        raise InputError("--labeller-licence needs --labelled-by, the model's name")
     split = split_named(split) if split else None
     with quiet_stdout():
         settings = Settings.announced()
-        origin = replace(origin, licence=licence or origin.licence)
+        origin = replace(origin, licence=licence or origin.licence, credit=credit or origin.credit)
+        if labelled_by:
+            origin = replace(origin, labelled_by=labelled_by, labeller_licence=labeller_licence or "not stated")
         store, mapper = Store(settings.storage), ingesting.on_ray(settings)
         dataset = ingesting.ingest(items, origin, store, name, mapper, split, checked_side(side))
     manifest = dataset.manifest

@@ -2,11 +2,13 @@
 
 import shlex
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from handcore.errors import InputError
 from handspan.cli.output import Json, print_json, print_table, quiet_stdout
 
 if TYPE_CHECKING:
@@ -20,9 +22,14 @@ def train(
         list[str] | None,
         typer.Argument(metavar="[RECIPE] [KEY=VALUE ...]", help="A built-in recipe (default: demo) or a YAML file."),
     ] = None,
+    local: Annotated[bool, typer.Option("--local", help="Train in this process, with no Ray.")] = False,
+    out: Annotated[Path | None, typer.Option(help="Write a model folder here, and use no MLflow.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the recipe, print all its keys and stop.")] = False,
     as_json: Json = False,
 ) -> None:
     """Train a model and register it. The same run.name resumes."""
+    import yaml
+
     from handspan.config.documents import parse_overrides
     from handspan.config.loading import DEFAULT_RECIPE, load_recipe
     from handspan.settings import Settings
@@ -30,12 +37,19 @@ def train(
     arguments = list(arguments or [])
     name = arguments.pop(0) if arguments and "=" not in arguments[0] else DEFAULT_RECIPE
     recipe = load_recipe(name, parse_overrides(arguments))
+    if not (out or dry_run or find_spec("mlflow")):
+        raise InputError("MLflow is not installed, so the model cannot be registered: add --out FOLDER")
     with quiet_stdout():
         from handspan.training import run
 
-        settings = Settings.announced()
-        result = run.train(recipe, settings)
-    print_json(result) if as_json else _summarise(result, settings)
+        settings = Settings.announced(use_ray=not local, use_mlflow=not out)
+        result = run.resolved(recipe, settings) if dry_run else run.train(recipe, settings, out)
+    if as_json:
+        print_json(result)
+    elif dry_run:
+        print(yaml.safe_dump(result, sort_keys=False), end="")
+    else:
+        _summarise(result, settings)
 
 
 def _summarise(result: dict[str, Any], settings: "Settings") -> None:
@@ -47,7 +61,8 @@ def _summarise(result: dict[str, Any], settings: "Settings") -> None:
         print_table(["", "model", "mean-pose baseline"], rows)
         print(f"\nPicture  {result['picture']}")
     print(f"Model    {result['model']}")
-    print(f"MLflow   {how_to_open(settings)}")
+    if settings.use_mlflow:
+        print(f"MLflow   {how_to_open(settings)}")
 
 
 def how_to_open(settings: "Settings") -> str:

@@ -43,7 +43,7 @@ def _occlude(pixels: np.ndarray, box_px: float, rng: np.random.Generator) -> Non
 
 
 def on_ray(dataset: Dataset, settings: Settings) -> bool:
-    return dataset.rows > _FEW_ROWS or bool(settings.ray_address)
+    return settings.use_ray and (dataset.rows > _FEW_ROWS or bool(settings.ray_address))
 
 
 def answer_dataset(predictor: Predictor, dataset: Dataset, protocol: Protocol, settings: Settings) -> list[Answer]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import handspan
 from handcore.errors import InputError, RunError
+from handcore.lineage import Lineage
 from handcore.predictor import Predictor
 from handcore.protocols import Protocol, first_supported
 from handspan import cluster
@@ -69,11 +70,11 @@ def _validation_sets(*models: Predictor) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _validated_on(lineage: dict[str, Any]) -> list[str]:
+def _validated_on(lineage: Lineage) -> list[str]:
     """In the last stage that trained the pose network: an ancestor's, if only a finder was trained since."""
-    for run in (lineage, *lineage.get("ancestors", ())):
-        if used := [one for one in run.get("datasets", ()) if one["stage"] != FINDER]:
-            return [one["name"] for one in used if one["role"] == "val" and one["stage"] == used[-1]["stage"]]
+    for run in lineage.runs:
+        if used := [one for one in run.datasets if one.stage != FINDER]:
+            return [one.name for one in used if one.role == "val" and one.stage == used[-1].stage]
     return []
 
 

@@ -73,6 +73,6 @@ def evaluate(
     predictor: Predictor, dataset: Dataset, labels: list[Sample], protocol: Protocol, settings: Settings
 ) -> Result:
     answers = answer_dataset(predictor, dataset, protocol, settings)
-    overlap = sorted(dataset.groups.intersection(predictor.lineage.get("training_groups", ())))
+    overlap = predictor.lineage.training_groups.among(dataset.groups)
     extras = compute_scores(answers, predictor.cost) | confidence_scores(answers, labels)
     return Result(predictor.name, dataset, labels, score(answers, labels, protocol), extras, answers, overlap)

@@ -9,11 +9,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import handspan
 from handcore import exported
 from handcore.errors import InputError
+from handcore.lineage import Lineage
 from handcore.predictor import Predictor
 from handspan.registry.client import client_for, mlflow_uri
 from handspan.settings import Settings, redacted
@@ -31,7 +32,7 @@ _FORMS = "models:/NAME@ALIAS, models:/NAME/VERSION or a model folder"
 class Loaded:
     name: str  # models:/NAME/VERSION, or the folder's absolute path
     model: "PoseModel"
-    lineage: dict[str, Any]
+    lineage: Lineage
     finder: "FinderNet | None" = None
 
 
@@ -73,6 +74,10 @@ def open_model(name: str, settings: Settings | None = None) -> Loaded:
         from handnets.folder import load_finder, load_model
 
         return Loaded(fixed, *load_model(folder), load_finder(folder))
+
+
+def lineage_named(name: str, settings: Settings) -> Lineage:
+    return open_model(name, settings).lineage
 
 
 def predictor_from(folder: Path, name: str, device: str = "cpu") -> Predictor:

@@ -87,8 +87,8 @@ def build_api(service: Service, digest: str | None, capacity: int = 40, origins:
             "following": service.following,
             "problem": service.problem,
             "finds_hands": service.predictor.finder is not None,
-            "licences": lineage.get("licences", []),
-            "lineage": {key: value for key, value in lineage.items() if key != "training_groups"},
+            "licences": lineage.licences,
+            "lineage": lineage.to_json(groups=False),
         }
 
     @api.get("/healthz")

@@ -12,6 +12,7 @@ from handcore.errors import InputError
 from handcore.hand import Hand
 from handcore.hints import Hints
 from handcore.images import encode_jpeg
+from handcore.lineage import Lineage
 from handcore.predictor import Predictor
 from handspan import cluster
 from handspan.photos import decode_photo
@@ -64,7 +65,7 @@ def predict_all(work: Work, pictures: Sequence[Source], settings: Settings) -> I
         if gpus and not isinstance(work.predictor.backend, exported.OnnxBackend):
             options["num_gpus"] = 0.25
         else:
-            work = replace(work, predictor=replace(on_onnx(work.predictor, threads=1), lineage={}))
+            work = replace(work, predictor=replace(on_onnx(work.predictor, threads=1), lineage=Lineage()))
         chunks = [{"chunk": pickle.dumps(pictures[at : at + _CHUNK])} for at in range(0, len(pictures), _CHUNK)]
         most = min(len(chunks), max(int(ray.cluster_resources().get("CPU", 1)), 1))
         results = ray.data.from_items(chunks, override_num_blocks=len(chunks)).map(

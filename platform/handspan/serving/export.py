@@ -21,7 +21,20 @@ from handspan.registry.models import Loaded
 TOLERANCE_MM = 0.1
 _FINDER_TOLERANCE = 0.02  # of a probability, and in pixels
 _RUNTIME = (
-    *("__init__", "angles", "camera", "crop", "errors", "exported", "finder", "hand", "hints", "images", "predictor"),
+    *(
+        "__init__",
+        "angles",
+        "camera",
+        "crop",
+        "errors",
+        "exported",
+        "finder",
+        "lineage",
+        "hand",
+        "hints",
+        "images",
+        "predictor",
+    ),
     *("skeleton", "steady", "track", "tracker"),
 )
 
@@ -43,7 +56,7 @@ def export(loaded: Loaded, out: Path) -> dict[str, Any]:
         "model": loaded.name if loaded.name.startswith("models:") else Path(loaded.name).name,
         "parts": {"pose": _described(original)} | ({"finder": {}} if finder else {}),
         "agreement_mm": worst,
-        "lineage": loaded.lineage,
+        "lineage": loaded.lineage.to_json(),
     }
     with tempfile.TemporaryDirectory() as temporary:
         draft = Path(temporary, "export")

@@ -1,6 +1,7 @@
 """Ingest: list a source's labels on the driver, open its pictures in parallel, then publish the manifest."""
 
 import hashlib
+import multiprocessing
 import pickle
 import tempfile
 import uuid
@@ -31,7 +32,9 @@ Mapper = Callable[[Write, range], Iterable[Tally]]
 
 
 def on_ray(settings: Settings) -> Mapper:
-    """Maps with Ray Data on the driver's node, which is where the source's files are."""
+    """Maps with Ray Data on the driver's node, which is where the source's files are. Without Ray, on its cores."""
+    if not settings.use_ray:
+        return _on_processes
 
     def mapper(write: Write, starts: range) -> Iterator[Tally]:
         with cluster.connected(settings):
@@ -49,6 +52,14 @@ def on_ray(settings: Settings) -> Mapper:
                 yield from map(pickle.loads, batch["tally"])
 
     return mapper
+
+
+def _on_processes(write: Write, starts: range) -> Iterator[Tally]:
+    if (cores := cluster.local_cores()) == 1:
+        yield from map(write, starts)
+        return
+    with multiprocessing.get_context("forkserver").Pool(cores) as pool:
+        yield from pool.imap(write, starts)
 
 
 def ingest(

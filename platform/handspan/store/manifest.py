@@ -8,7 +8,7 @@ from handspan.location import Location
 from handspan.records import encode_record, read_record
 from handspan.source import Origin
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 does not say which model made the labels
 
 
 @dataclass(frozen=True)

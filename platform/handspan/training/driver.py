@@ -1,6 +1,8 @@
 """Training a checked recipe stage by stage as one MLflow run, and registering its best checkpoint."""
 
+import json
 import os
+import shutil
 import tempfile
 import threading
 from collections.abc import Callable, Mapping
@@ -9,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from handcore.images import encode_png
+from handcore.lineage import Lineage
 from handcore.predictor import Predictor
 from handnets.checkpoint import BEST, LATEST, Checkpoints
 from handnets.contract import PoseModel
@@ -24,14 +27,14 @@ from handspan.evaluation.results import evaluate, labels_of
 from handspan.location import BOTO_ATTEMPTS, Location
 from handspan.registry.client import client_for
 from handspan.registry.models import register
-from handspan.registry.runs import RunLog
 from handspan.settings import Settings
 from handspan.store.datasets import Store
 from handspan.store.reading import evenly
 from handspan.training.inputs import Pins, recipe_inputs
 from handspan.training.job import Job
 from handspan.training.lineage import full_config, lineage_of
-from handspan.training.ray_train import run_on_ray
+from handspan.training.local import run_here
+from handspan.training.logs import Log, open_log
 from handspan.training.record import RunRecord
 from handspan.training.resources import place
 from handspan.training.stages import finder_job, stage_jobs
@@ -43,7 +46,7 @@ _PICTURE = "predictions.png"
 
 class Driver:
     def __init__(
-        self, recipe: Recipe, settings: Settings, folder: Location, record: RunRecord, model: PoseModel, log: RunLog
+        self, recipe: Recipe, settings: Settings, folder: Location, record: RunRecord, model: PoseModel, log: Log
     ) -> None:
         os.environ.setdefault("AWS_MAX_ATTEMPTS", str(BOTO_ATTEMPTS))  # for MLflow's uploads
         os.environ.setdefault("AWS_RETRY_MODE", "standard")
@@ -68,8 +71,8 @@ class Driver:
         start.save(folder, next(iter(inputs.values())))
         datasets = ", ".join(sorted({str(source) for stage in inputs.values() for source in stage.sources}))
         tags = {"handspan.datasets": datasets, **(tags or {})}
-        log = RunLog.start(client_for(settings), settings, str(recipe.run.name), tags)
-        parent = {"name": start.parent.name, "lineage": start.parent.lineage} if start.parent else None
+        log = open_log(settings, folder, str(recipe.run.name), tags, None)
+        parent = {"name": start.parent.name, "lineage": start.parent.lineage.to_json()} if start.parent else None
         if parent and start.finder:
             parent["finder"] = settings_json(start.finder.settings)
         record = RunRecord(
@@ -81,7 +84,9 @@ class Driver:
 
     @classmethod
     def resume(cls, recipe: Recipe, settings: Settings, folder: Location, record: RunRecord) -> "Driver":
-        log = RunLog.reopen(client_for(settings), record.run_id)
+        log = open_log(settings, folder, str(recipe.run.name), {}, record.run_id)
+        if log.run_id != record.run_id:
+            (record := replace(record, run_id=log.run_id)).write(folder)
         log.log_config(full_config(record))  # in case the first driver died before it could
         return cls(recipe, settings, folder, record, model_settings(record.model).build(fresh=False), log)
 
@@ -124,8 +129,13 @@ class Driver:
                 if observe:
                     observe(replace(report, step=offset + report.step))
 
-            placement = place(train, cluster.nodes(), cluster.autoscaling_limits(), at_once)
-            run_on_ray(job, placement, train.max_failures, self._folder / "ray", report, self.stop)
+            if self._settings.use_ray:
+                from handspan.training.ray_train import run_on_ray
+
+                placement = place(train, cluster.nodes(), cluster.autoscaling_limits(), at_once)
+                run_on_ray(job, placement, train.max_failures, self._folder / "ray", report, self.stop)
+            else:
+                run_here(job, train, report, self.stop)
 
     def validate_again(self) -> Report:
         """The last step's validation, for a run whose report of it was lost with its driver."""
@@ -137,20 +147,23 @@ class Driver:
     def steps(self) -> int:
         return sum(job.schedule.steps for job in self.jobs.values())
 
-    def publish(self) -> dict[str, Any]:
-        """Scores the last stage's best weights as saved, and only then registers them."""
+    def publish(self, out: Path | None = None) -> dict[str, Any]:
+        """Scores the last stage's best weights as saved, and only then registers them, or writes them to `out`."""
         lineage = lineage_of(self.record, self._inputs if self.jobs else {FINDER: self._inputs[FINDER]})
         if self.jobs:
             list(self.jobs.values())[-1].checkpoints.restore(BEST, self._model)
         else:
             Checkpoints(self._folder).restore(START, self._model)
-        client, run_id = self.log.client, self.log.run_id
+        run_id = self.log.run_id
         with tempfile.TemporaryDirectory() as temporary:
             save_model(self._model, Path(temporary), lineage, self._finder())
             scores = self._score(*load_model(Path(temporary)))
-            client.log_dict(run_id, lineage, "lineage.json")
-            tags = {"licences": "; ".join(lineage["licences"])}
-            uri = register(client, run_id, Path(temporary), self._recipe.run.register_as, tags)
+            self.log.log_file("lineage.json", json.dumps(lineage.to_json()).encode())
+            if out:
+                uri = str(shutil.copytree(temporary, out.resolve(), dirs_exist_ok=True))
+            else:
+                tags = {"licences": "; ".join(lineage.licences)}
+                uri = register(client_for(self._settings), run_id, Path(temporary), self._recipe.run.register_as, tags)
         return {"model": uri, "run_id": run_id, "run_name": self._recipe.run.name, **scores}
 
     def _finder(self) -> FinderNet | None:
@@ -165,7 +178,7 @@ class Driver:
         checkpoints.restore(name, finder)
         return finder
 
-    def _score(self, model: PoseModel, lineage: dict[str, Any]) -> dict[str, Any]:
+    def _score(self, model: PoseModel, lineage: Lineage) -> dict[str, Any]:
         """The model and the mean pose on every row of the first validation set."""
         last = self._inputs[list(self._recipe.all_stages)[-1]]
         if not last.scored:
@@ -179,7 +192,7 @@ class Driver:
         )
         for prefix, result in (("best", best), ("baseline", floor)):
             self.log.log(self.steps, {f"{prefix}/{name}": value for name, value in result.scores.numbers.items()})
-        self.log.client.log_dict(self.log.run_id, best.to_json(), "evaluation.json")
+        self.log.log_file("evaluation.json", json.dumps(best.to_json()).encode())
         self._folder.write(_PICTURE, encode_png(best.sheet(evenly(18, data.rows))))
         if best.warning:
             say(f"note: {best.warning}")

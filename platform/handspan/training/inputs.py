@@ -78,15 +78,17 @@ def _inputs(data: Data, store: Store, pins: frozenset[tuple[str, int]]) -> Stage
     sources = [pinned(source.name, "train") for source in data.train]
     labels = [read_rows(spread(source.row_groups, _SAMPLED_ROWS), pictures=False) for source in sources]
     for source, rows in zip(sources, labels, strict=True):
-        if not any(known(row.sample.joints_px).any() for row in rows):
+        if not any(known(row.sample.joints_px).any() or not row.sample.has_hand for row in rows):
             raise InputError(f"data.train: {source} has no joint labels to learn from")
         if problem := unit_problem(row.sample.joints_mm for row in rows):
             raise InputError(f"data.train: in {source}, {problem}. Correct the labels and ingest them again.")
+    if not any(rows[0].sample.has_hand for rows in labels):
+        raise InputError("data.train has only photos with no hand: add a dataset of hands")
 
     scored = named(data.val, True, "val") or [
         _scored(replace(source, split="val"), None, data, True)
-        for source in sources
-        if source.split == "train" and "val" in source.manifest.counts
+        for source, rows in zip(sources, labels, strict=True)
+        if source.split == "train" and "val" in source.manifest.counts and rows[0].sample.has_hand
     ]
     # Millimetres and per cent cannot be averaged, so 2D scores decide only where there are no others.
     if any(one.protocol.space == "3d" for one in scored):

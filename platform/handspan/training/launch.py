@@ -5,14 +5,12 @@ from contextlib import ExitStack, contextmanager
 
 from handcore.errors import InputError
 from handspan import cluster
-from handspan.config.recipe import DEMO_ROWS, Recipe
-from handspan.console import say
-from handspan.readers import synthetic
+from handspan.config.recipe import Recipe
 from handspan.registry.client import check_reachable
 from handspan.settings import Settings
 from handspan.store.datasets import Store
-from handspan.store.ingest import ingest, on_ray
-from handspan.training.inputs import EMBEDDED, Pins, pin, recipe_inputs, references
+from handspan.training.inputs import Pins, pin, recipe_inputs
+from handspan.training.renders import Order, orders_for
 from handspan.training.resources import place, private_cpus
 
 
@@ -29,12 +27,10 @@ def launched(
     `pins` are those of a run that is resuming. `check` is the caller's own; it imports torch, so it comes late. It
     gets None while data is still to be rendered.
     """
-    store, trains = Store(settings.storage), [stage.train for one in recipes for stage in one.with_finder.values()]
-    to_render = 0 if pins else _rows_to_render(recipes, store)
-    pending = {EMBEDDED} if to_render else set()
-    if pins is None:
-        pins = {name: version for recipe in recipes for name, version in pin(recipe, store, pending).items()}
-    check_reachable(settings)
+    trains = [stage.train for one in recipes for stage in one.with_finder.values()]
+    pins, orders = pinned(recipes, settings, pins)
+    if settings.use_mlflow:
+        check_reachable(settings)
 
     with ExitStack() as stack:
 
@@ -44,40 +40,47 @@ def launched(
                 place(train, cluster.nodes(), cluster.autoscaling_limits(), at_once)
             cluster.require_shared_storage(settings)
 
-        if settings.ray_address:
-            connect()
-        else:
+        private = settings.use_ray and not settings.ray_address
+        if private:
             logical_cpus = max(private_cpus(train, cluster.local_cores(), at_once) for train in trains)
-        for recipe in recipes:
-            _require_even_batches(recipe)
-        for recipe in () if pending else recipes:
-            recipe_inputs(recipe, store, pins)
-        check(None if pending else pins)
-        if not settings.ray_address:
+        elif settings.use_ray:
+            connect()
+        check_recipes(recipes, settings, None if orders else pins)
+        check(None if orders else pins)
+        if private:
             connect(logical_cpus)
-        if pending:
-            say(f"this recipe needs {to_render} hands in the dataset '{EMBEDDED}', so they are rendered")
-            items = synthetic.read_for_a_run(to_render)
-            pins[EMBEDDED] = ingest(items, synthetic.ORIGIN, store, EMBEDDED, on_ray(settings)).version
-        yield pins
+        yield pins | {order.name: order.fill(settings) for order in orders}
+
+
+def pinned(recipes: Sequence[Recipe], settings: Settings, pins: Pins | None) -> tuple[Pins, list[Order]]:
+    """The versions of the datasets that exist, and those that are still to be rendered."""
+    if pins is not None:
+        return pins, []
+    store, orders = Store(settings.storage), orders_for(recipes, settings)
+    pending = {order.name for order in orders}
+    return {name: version for recipe in recipes for name, version in pin(recipe, store, pending).items()}, orders
+
+
+def check_recipes(recipes: Sequence[Recipe], settings: Settings, pins: Pins | None) -> None:
+    """Their batches and, once every dataset has its version, their data."""
+    for recipe in recipes:
+        _require_even_batches(recipe)
+        if not settings.use_ray:
+            from handspan.training.local import local_device
+
+            for stage in recipe.with_finder.values():
+                local_device(stage.train)
+        if pins is not None:
+            recipe_inputs(recipe, Store(settings.storage), pins)
 
 
 def _require_even_batches(recipe: Recipe) -> None:
     for name, stage in recipe.with_finder.items():
-        if stage.train.batch_size % stage.train.workers:
-            own = recipe.prefix(name) * (stage.train.batch_size != recipe.train.batch_size)
+        train = stage.train
+        if train.batch_size % (train.workers * train.accumulate):
+            prefix = recipe.prefix(name) if train.batch_size != recipe.train.batch_size else ""
+            parts = f" times train.accumulate={train.accumulate}" if train.accumulate > 1 else ""
             raise InputError(
-                f"{own}train.batch_size={stage.train.batch_size} is the global batch, "
-                f"so it must be a multiple of train.workers={stage.train.workers}"
+                f"{prefix}train.batch_size={train.batch_size} is the global batch, "
+                f"so it must be a multiple of train.workers={train.workers}{parts}"
             )
-
-
-def _rows_to_render(recipes: Sequence[Recipe], store: Store) -> int:
-    """None, unless `synthetic` is missing, or is the demo's and too small. Any other is the user's own choice."""
-    named = [reference for recipe in recipes for _, reference in references(recipe) if reference.name == EMBEDDED]
-    wanted = max(stage.data.rendered_rows for recipe in recipes for stage in recipe.with_finder.values())
-    if not (named and store.versions(EMBEDDED)):
-        return wanted if named else 0
-    latest = store.open(EMBEDDED)
-    of_the_demo = latest.manifest.origin.synthetic and latest.rows == DEMO_ROWS
-    return wanted if of_the_demo and wanted > DEMO_ROWS and all(one.version is None for one in named) else 0

@@ -1,7 +1,9 @@
-"""Where a model came from: config, code, data and ancestors. It is stored with the model."""
+"""The lineage of what a run trains."""
 
 import hashlib
-from collections.abc import Mapping
+import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,47 +11,45 @@ from typing import Any
 import handcore
 import handnets
 import handspan
+from handcore.lineage import DatasetUse, Lineage, StartingWeights, TrainingRun
 from handspan.store.datasets import Dataset
 from handspan.training.inputs import StageInputs
 from handspan.training.record import RunRecord
 
 
 def code_version() -> dict[str, str]:
-    """The release, and a hash of the source that is running: a submitted job has no git history to ask."""
+    """The release, a hash of the source that is running and, in a checkout, its commit. A submitted job has none."""
     digest = hashlib.sha256()
     for package in (handcore, handnets, handspan):
         for path in sorted(Path(package.__path__[0]).rglob("*.py")):
             digest.update(path.read_bytes())
-    return {"handspan": handspan.__version__, "source_sha256": digest.hexdigest()}
+    version, root = {"handspan": handspan.__version__, "source_sha256": digest.hexdigest()}, Path(__file__).parents[3]
+    if (root / ".git").exists():
+        with suppress(OSError, subprocess.CalledProcessError):
+            describe = ["git", "-C", str(root), "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+            version["git_commit"] = subprocess.check_output(describe, text=True, stderr=subprocess.DEVNULL).strip()
+    return version
 
 
 def full_config(record: RunRecord) -> dict[str, Any]:
     return record.recipe | {"model": record.model}
 
 
-def lineage_of(record: RunRecord, stages: Mapping[str, StageInputs]) -> dict[str, Any]:
-    """`training_groups` and `licences` include every ancestor's."""
-    inherited = dict(record.parent["lineage"]) if record.parent else {}
-    groups, licences = set(inherited.pop("training_groups", ())), set(inherited.get("licences", ()))
-    ancestors = inherited.pop("ancestors", [])
-    datasets = []
+def lineage_of(record: RunRecord, stages: Mapping[str, StageInputs]) -> Lineage:
+    config, parent = full_config(record), record.parent
+    inherited = Lineage.from_json(parent["lineage"]).named(parent["name"]) if parent else Lineage()
+    weights = () if parent else StartingWeights.of(record.model)
+    weights += StartingWeights.of((config.get("finder") or {}).get("model", {}))
+    run = TrainingRun(record.run_id, None, config, code_version(), weights, tuple(_datasets(stages)))
+    sources = [source for stage in stages.values() for source in stage.sources]
+    return inherited.then(run, (group for source in sources for group in source.groups))
+
+
+def _datasets(stages: Mapping[str, StageInputs]) -> Iterator[DatasetUse]:
+    def use(dataset: Dataset, stage: str, role: str) -> DatasetUse:
+        manifest = dataset.manifest
+        return DatasetUse(str(dataset), stage, role, dataset.rows, manifest.content_hash, **asdict(manifest.origin))
+
     for name, stage in stages.items():
-        for source in stage.sources:
-            groups |= source.groups
-            licences.add(source.manifest.origin.licence)
-            datasets.append(_described(source, name, "train"))
-        datasets += [_described(one.dataset, name, "val" if one.objective else "watch") for one in stage.scored]
-    return {
-        "run_id": record.run_id,
-        "config": full_config(record),
-        "code": code_version(),
-        "datasets": datasets,
-        "licences": sorted(licences),
-        "ancestors": [{"model": record.parent["name"], **inherited}, *ancestors] if record.parent else [],
-        "training_groups": sorted(groups),
-    }
-
-
-def _described(dataset: Dataset, stage: str, role: str) -> dict[str, Any]:
-    facts = {"name": str(dataset), "stage": stage, "role": role, "rows": dataset.rows}
-    return facts | {"content_hash": dataset.manifest.content_hash, **asdict(dataset.manifest.origin)}
+        yield from (use(source, name, "train") for source in stage.sources)
+        yield from (use(one.dataset, name, "val" if one.objective else "watch") for one in stage.scored)

@@ -10,7 +10,7 @@ from handspan.config.recipe import OPERATIONAL, Recipe
 from handspan.location import Location
 from handspan.records import encode_record, read_record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # in 1, the parent's lineage names its training groups
 _FILE = "run.json"
 
 

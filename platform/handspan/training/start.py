@@ -29,14 +29,14 @@ class Start:
     finder: FinderNet | None  # to train, or else the parent's, to keep
 
     @classmethod
-    def of(cls, recipe: Recipe, settings: Settings) -> "Start":
+    def of(cls, recipe: Recipe, settings: Settings, *, download: bool = True) -> "Start":
         """A fresh model, or the one that `init_from` names, under the recipe's own model keys."""
         parent = open_model(recipe.init_from, settings) if recipe.init_from else None
         inherited = settings_json(parent.model.settings) if parent else {}
         with explained({}):
             wanted = model_settings(merged(inherited, recipe.model))
         torch.manual_seed(recipe.seed)
-        model = wanted.build(fresh=parent is None)
+        model = wanted.build(fresh=download and parent is None)
         for stage in recipe.all_stages.values():
             model.require_parts(stage.train.freeze)
         if parent:
@@ -54,7 +54,7 @@ class Start:
         finder = parent.finder if parent else None
         if recipe.finder and not (finder and finder.settings == recipe.finder.model):
             try:
-                finder = recipe.finder.model.build(fresh=True)
+                finder = recipe.finder.model.build(fresh=download)
             except InputError as error:
                 raise InputError(f"finder.{error}") from None
         return cls(model, parent, finder)
