@@ -15,20 +15,20 @@ import numpy as np
 import torch
 
 from _usage import cpu_seconds, memory_gb
-from handcore.batches import Augmentation, make_batch
 from handcore.crop import CropSettings
 from handcore.images import encode_jpeg
-from handcore.rendering.scene import SIZE, Scene
-from handcore.sample import Row
-from handnets.checkpoint import Checkpoints, Progress
+from handdata.batches import Augmentation, make_batch
+from handdata.items import Item
+from handdata.rendering.scene import SIZE, Scene
+from handdata.sample import Row
 from handnets.contract import PoseModel
-from handnets.fit import Report
-from handnets.schedule import Schedule
+from handnets.loop.checkpoint import Checkpoints, Progress
+from handnets.loop.fit import Report
+from handnets.loop.schedule import Schedule
 from handspan import cluster
 from handspan.config.recipe import Train
+from handspan.env.settings import Settings
 from handspan.readers import reader_for
-from handspan.settings import Settings
-from handspan.source import Item
 from handspan.store.datasets import Dataset, Store
 from handspan.store.ingest import ingest
 from handspan.store.reading import read_rows

@@ -19,8 +19,8 @@ from handcore.errors import RunError
 from handspan.config.campaign import load_campaign
 from handspan.config.documents import parse_overrides
 from handspan.config.recipe import Recipe, model_settings
-from handspan.location import Location
-from handspan.settings import Settings
+from handspan.env.location import Location
+from handspan.env.settings import Settings
 from handspan.store.datasets import Store
 from handspan.training.inputs import pin, recipe_inputs
 from handspan.training.stages import stage_jobs

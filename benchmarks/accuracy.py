@@ -19,10 +19,10 @@ import handspan
 from _peer import hand_from, run_peer
 from handcore.crop import Crop, CropSettings
 from handcore.predictor import Answer, Predictor, Query
-from handcore.protocols import PROTOCOLS, score
-from handcore.sample import Row
-from handspan.serving.export import on_onnx
-from handspan.settings import Settings
+from handdata.protocols import PROTOCOLS, score
+from handdata.sample import Row
+from handspan.env.settings import Settings
+from handspan.export.folder import on_onnx
 from handspan.store.datasets import Store
 from handspan.store.reading import read_rows
 from handspan.tuning.tables import Table

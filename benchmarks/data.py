@@ -18,13 +18,13 @@ import cv2
 import numpy as np
 
 from _usage import measured
-from handcore.batches import Augmentation
 from handcore.crop import CropSettings
 from handcore.images import encode_jpeg
-from handcore.rendering.scene import Scene
+from handdata.batches import Augmentation
+from handdata.rendering.scene import Scene
 from handspan import cluster
+from handspan.env.settings import Settings
 from handspan.readers import reader_for, synthetic
-from handspan.settings import Settings
 from handspan.store.datasets import Store
 from handspan.store.ingest import ingest, on_ray
 from handspan.training.stream import Crops, Stream

@@ -12,13 +12,13 @@ import numpy as np
 
 import handspan
 from handcore.predictor import Answer, Predictor, Query
-from handcore.protocols import PROTOCOLS, score
-from handcore.sample import Sample
-from handspan.evaluation.answers import queries_of
+from handdata.protocols import PROTOCOLS, score
+from handdata.sample import Sample
+from handspan.env.settings import Settings
 from handspan.evaluation.compute import compute_scores
+from handspan.evaluation.predictions import queries_of
 from handspan.evaluation.walk import Walk, track_order
-from handspan.serving.export import on_onnx
-from handspan.settings import Settings
+from handspan.export.folder import on_onnx
 from handspan.store.datasets import Store
 from handspan.store.reading import read_rows
 from handspan.tuning.tables import Table

@@ -29,10 +29,10 @@ from urllib3 import encode_multipart_formdata
 import handspan
 from handcore import exported
 from handcore.predictor import Predictor
-from handspan.photos import decode_photo
+from handspan.env.settings import Settings
+from handspan.export.folder import export
+from handspan.media.photos import decode_photo
 from handspan.registry.models import open_model
-from handspan.serving.export import export
-from handspan.settings import Settings
 
 CLIENTS = (1, 16)
 

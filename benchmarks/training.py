@@ -19,15 +19,15 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from _usage import memory_gb
-from handcore.batches import Augmentation, Batch, make_batch
 from handcore.images import encode_png
-from handcore.rendering.scene import SIZE, Scene
-from handcore.sample import Row, Sample
 from handcore.skeleton import tight_box
+from handdata.batches import Augmentation, Batch, make_batch
+from handdata.rendering.scene import SIZE, Scene
+from handdata.sample import Row, Sample
 from handnets.contract import PoseModel
+from handnets.loop.schedule import Schedule
+from handnets.loop.step import Stepper
 from handnets.scat.settings import ScatSettings
-from handnets.schedule import Schedule
-from handnets.step import Stepper
 
 _HOPPER_TFLOPS = 989  # dense bfloat16, SXM
 

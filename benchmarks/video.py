@@ -23,19 +23,19 @@ import handspan
 from _peer import hand_from, run_peer
 from handcore.camera import Camera
 from handcore.crop import Crop, CropSettings
-from handcore.finder import apart, place_of
+from handcore.detector import apart, place_of
 from handcore.hand import Hand
 from handcore.images import decode
 from handcore.predictor import Answer, Predictor
-from handcore.protocols import PROTOCOLS, score
-from handcore.sample import Sample
 from handcore.skeleton import tight_box
-from handspan.evaluation.finding import beside
+from handdata.items import Item
+from handdata.protocols import PROTOCOLS, score
+from handdata.sample import Sample
+from handspan.evaluation.detection import beside
+from handspan.export.folder import on_onnx
+from handspan.media.inputs import find_pictures
+from handspan.media.video import open_video
 from handspan.readers import mhp
-from handspan.serving.export import on_onnx
-from handspan.serving.inputs import find_pictures
-from handspan.serving.video import open_video
-from handspan.source import Item
 from handspan.tuning.tables import Table
 
 _EMPTY_EVERY = 2  # frames

@@ -12,8 +12,8 @@ import handspan
 from handcore.camera import Camera
 from handcore.predictor import Query
 from handcore.skeleton import WRIST, hand_length_of
+from handspan.env.settings import Settings
 from handspan.evaluation.walk import Walk
-from handspan.settings import Settings
 from handspan.store.datasets import Store
 from handspan.store.reading import read_rows
 

@@ -12,10 +12,11 @@ import handspan
 from handcore import drawing
 from handcore.crop import Crop
 from handcore.images import encode_jpeg
-from handcore.protocols import PROTOCOLS
+from handdata import sheets
+from handdata.protocols import PROTOCOLS
+from handspan.env.settings import Settings
 from handspan.evaluation import charts
 from handspan.evaluation.results import evaluate, labels_of
-from handspan.settings import Settings
 from handspan.store.datasets import Store
 from handspan.store.reading import evenly, rows_at
 
@@ -29,11 +30,11 @@ def main(model: str, data: str) -> None:
     result = evaluate(handspan.load(model), dataset, labels_of(dataset), PROTOCOLS["default"], settings)
     places, tiles = evenly(_HANDS, dataset.rows), []
     for at, row in zip(places, rows_at(dataset.row_groups, places), strict=True):
-        crop = Crop.around(row.box_px, row.camera, drawing.TILE)
+        crop = Crop.around(row.box_px, row.camera, sheets.TILE)
         tiles.append(row.pixels(crop))
         drawing.draw_skeleton(tiles[-1], crop.to_crop_px(result.answers[at].hand.joints_px))
     _OUT.mkdir(exist_ok=True)
-    (_OUT / "hands.jpg").write_bytes(encode_jpeg(drawing.sheet(tiles), 88))
+    (_OUT / "hands.jpg").write_bytes(encode_jpeg(sheets.sheet(tiles), 88))
     (_OUT / "calibration.png").write_bytes(charts.calibration(result))
     print(result.scores.numbers, result.extras)
 

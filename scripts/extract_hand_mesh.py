@@ -1,7 +1,7 @@
 """Makes the renderer's hand.npz from the CC0 MakeHuman files in the anny wheel.
 
 pip download --no-deps anny==0.6.2
-python scripts/extract_hand_mesh.py anny-0.6.2-py3-none-any.whl models/handcore/rendering/hand.npz
+python scripts/extract_hand_mesh.py anny-0.6.2-py3-none-any.whl models/handcore/hand.npz
 """
 
 import gzip

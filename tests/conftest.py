@@ -83,7 +83,7 @@ def cli(capfd):
 @pytest.fixture(scope="session")
 def model_folder(tmp_path_factory):
     """An untrained model whose answers depend on the picture."""
-    from handnets.folder import save_model
+    from handnets.packaging.folder import save_model
     from helpers import tiny_model, trained_on
 
     folder = tmp_path_factory.mktemp("model")
@@ -93,8 +93,8 @@ def model_folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def export_folder(model_folder, tmp_path_factory):
+    from handspan.export.folder import export
     from handspan.registry.models import open_model
-    from handspan.serving.export import export
 
     folder = tmp_path_factory.mktemp("export")
     export(open_model(str(model_folder)), folder)

@@ -1,1 +1,1 @@
-"""Hand geometry, crops, scores and prediction, on NumPy and OpenCV alone."""
+"""The prediction runtime, on NumPy, OpenCV and ONNX Runtime alone. An export carries a copy of it."""

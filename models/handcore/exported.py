@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from handcore.crop import CropSettings
+from handcore.detector import Finder
 from handcore.errors import InputError
-from handcore.finder import Finder
 from handcore.lineage import Lineage
 from handcore.predictor import Arrays, Cost, Predictor
 

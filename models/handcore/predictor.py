@@ -10,8 +10,8 @@ import numpy as np
 
 from handcore.camera import ASSUMED_FOV_DEG, Camera
 from handcore.crop import Crop, CropSettings
+from handcore.detector import Finder, Sighting, box_of, credible
 from handcore.errors import InputError
-from handcore.finder import Finder, Sighting, box_of, credible
 from handcore.hand import Hand
 from handcore.hints import Hints, require_on_picture
 from handcore.lineage import Lineage

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from handcore.finder import apart, credible, doubt, place_of
+from handcore.detector import apart, credible, doubt, place_of
 from handcore.predictor import Answer
 from handcore.skeleton import tight_box
-from handcore.steady import Steadier
+from handcore.smoothing import Steadier
 
 Answers = tuple[Answer, Answer | None]  # as a track's side, and as the other if that was tried
 

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from handcore.camera import Camera
+from handcore.detector import SURE, Sighting, apart, box_of, distinct, doubt, place_of
 from handcore.errors import InputError
-from handcore.finder import SURE, Sighting, apart, box_of, distinct, doubt, place_of
 from handcore.hand import Hand
 from handcore.hints import Hints, require_on_picture
 from handcore.predictor import Predictor, checked_image
 from handcore.skeleton import other_side, tight_box
-from handcore.steady import Smoothing, Steadier
+from handcore.smoothing import Smoothing, Steadier
 from handcore.track import Answers, Track
 
 MOST_HANDS = 8

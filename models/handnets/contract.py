@@ -16,7 +16,7 @@ from handcore.skeleton import JOINTS
 from handnets.catalog import ModelSettings
 
 State = dict[str, Tensor]  # each [B, width], float32
-TensorBatch = dict[str, Tensor]  # the keys of handcore.batches.Batch
+TensorBatch = dict[str, Tensor]  # the keys of handdata.batches.Batch
 
 
 @dataclass

@@ -4,12 +4,12 @@ import os
 from typing import TYPE_CHECKING
 
 from handcore.errors import InputError
+from handspan.env.release import __version__
 
 if TYPE_CHECKING:
     from handcore.predictor import Predictor
 
-__version__ = "0.4.0"
-__all__ = ["InputError", "load"]
+__all__ = ["InputError", "__version__", "load"]
 
 # Ray and MLflow read these on import, so they are set before any module of this package can import either.
 for _name, _value in {

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from handcore.skeleton import JOINTS
-from handnets.backbone import Blocked
-from handnets.heatmaps import normalised, soft_argmax
+from handnets.layers.backbone import Blocked
+from handnets.layers.heatmaps import normalised, soft_argmax
 
 # An estimate is flat: offsets from the template in units of UNIT_MM, 2D points from -1 to 1, and the side logit.
 ESTIMATE_WIDTHS = (3 * JOINTS, 2 * JOINTS, 1)

@@ -11,8 +11,8 @@ from handnets.ace.encoder import ESTIMATE_WIDTHS, UNIT_MM, Encoded, Encoder
 from handnets.ace.refiner import Refiner
 from handnets.ace.settings import AceSettings
 from handnets.contract import Losses, Output, PoseModel, State, TensorBatch
-from handnets.heatmaps import from_px, heatmap_loss, to_px
-from handnets.terms import labelled_mpjpe, mean_distance, side_loss
+from handnets.layers.heatmaps import from_px, heatmap_loss, to_px
+from handnets.layers.losses import labelled_mpjpe, mean_distance, side_loss
 
 _HEATMAP_SIGMA_CELLS = 1.0
 # Training refines each clip under the gate's choices, and also under fixed ones, so that every budget works after it.

@@ -9,14 +9,14 @@ from torch.nn import functional
 from handcore.crop import CropSettings
 from handcore.errors import InputError
 from handcore.skeleton import BONES, JOINTS, TIPS
-from handnets.backbone import Backbone
 from handnets.contract import Losses, Output, PoseModel, State, TensorBatch
-from handnets.heatmaps import from_px, heatmap_loss, normalised, soft_argmax, to_px
+from handnets.layers.backbone import Backbone
+from handnets.layers.heatmaps import from_px, heatmap_loss, normalised, soft_argmax, to_px
+from handnets.layers.losses import labelled_mpjpe, lengths, mean_distance, side_loss
+from handnets.layers.pyramid import pyramid_layers, top_down
+from handnets.layers.vit import VitBackbone, is_plain_vit
 from handnets.lifter.settings import LifterSettings
 from handnets.lifter.transformer import JointTransformer
-from handnets.pyramid import pyramid_layers, top_down
-from handnets.terms import labelled_mpjpe, lengths, mean_distance, side_loss
-from handnets.vit import VitBackbone, is_plain_vit
 
 _HEATMAP_SIGMA = 1 / 48  # of the crop
 # Layers work in these units. Stored weights depend on them.

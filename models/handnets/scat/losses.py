@@ -6,8 +6,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from handnets.contract import Losses, Output, TensorBatch
+from handnets.layers.losses import labelled_mpjpe, lengths, side_loss
 from handnets.scat.settings import ScatLoss
-from handnets.terms import labelled_mpjpe, lengths, side_loss
 
 _PAPER_CROP = 224
 _AVERAGE_RATE = 0.01

@@ -6,8 +6,8 @@ from torch.nn import functional
 
 from handcore.crop import CropSettings
 from handcore.skeleton import JOINTS
-from handnets.backbone import Backbone
 from handnets.contract import Losses, Output, PoseModel, State, TensorBatch
+from handnets.layers.backbone import Backbone
 from handnets.scat.losses import PoseLength, scat_losses
 from handnets.scat.settings import ScatSettings
 from handnets.scat.transformer import JointTransformer

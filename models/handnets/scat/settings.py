@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from handcore.errors import InputError
-from handnets.weights import require_weights
+from handnets.loss_weights import require_weights
 
 if TYPE_CHECKING:
     from handnets.contract import PoseModel

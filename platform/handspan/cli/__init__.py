@@ -9,7 +9,7 @@ import typer
 
 from handcore.errors import InputError, RunError
 from handspan.cli import data, doctor, evaluate, ingest, predict, promote, serve, train, tune
-from handspan.console import say
+from handspan.env.console import say
 
 app = typer.Typer(
     help="3D hand pose from one RGB camera: ingest datasets, train, tune, evaluate, predict, serve.",

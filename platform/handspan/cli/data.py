@@ -15,7 +15,7 @@ Name = Annotated[str, typer.Argument(help="NAME[@VERSION][:SPLIT]")]
 
 
 def _store() -> "Store":
-    from handspan.settings import Settings
+    from handspan.env.settings import Settings
     from handspan.store.datasets import Store
 
     return Store(Settings.announced().storage)
@@ -24,7 +24,7 @@ def _store() -> "Store":
 @app.command("list")
 def list_(as_json: Json = False) -> None:
     """List the newest version of every dataset."""
-    from handcore.sample import SPLITS
+    from handdata.sample import SPLITS
 
     store = _store()
     entries: list[dict[str, Any]] = [
@@ -54,14 +54,14 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Draw a contact sheet of hands with their skeletons."""
-    from handcore import drawing
     from handcore.images import encode_png
+    from handdata import sheets
     from handspan.store.reading import evenly, rows_at
 
     dataset, out = _store().open(name), checked_out(out, ".png")
     shown = rows_at(dataset.row_groups, evenly(rows, dataset.rows))
-    tiles = [drawing.row_tile(row, f"{row.sample.source}  {row.sample.side}") for row in shown]
-    out.write_bytes(encode_png(drawing.sheet(tiles)))
+    tiles = [sheets.row_tile(row, f"{row.sample.source}  {row.sample.side}") for row in shown]
+    out.write_bytes(encode_png(sheets.sheet(tiles)))
     print_json({"picture": str(out), "rows": len(shown)}) if as_json else print(out)
 
 
@@ -102,9 +102,9 @@ def check(
     """Look for wrong units, joint orders, sides and cameras, blank pictures and leaks. Exits 1 if one fails."""
     import numpy as np
 
-    from handcore import drawing
     from handcore.images import encode_png
-    from handspan.console import progress
+    from handdata import sheets
+    from handspan.env.console import progress
     from handspan.store import checks
     from handspan.store.reading import by_file, read_rows, rows_at, spread
 
@@ -119,7 +119,7 @@ def check(
     verdict, picture = checks.verdict_of(findings), None
     worst = [(finding.check, row) for finding in findings for row in rows_at(groups, finding.worst[:6])]
     if worst:
-        png = encode_png(drawing.sheet([drawing.row_tile(r, f"{r.sample.source}: {check}") for check, r in worst]))
+        png = encode_png(sheets.sheet([sheets.row_tile(r, f"{r.sample.source}: {check}") for check, r in worst]))
         folder, file_name = dataset.folder / "checks", f"{dataset.version}-{dataset.split or 'all'}.png"
         out.write_bytes(png) if out else folder.write(file_name, png)
         picture = str(out or folder / file_name)

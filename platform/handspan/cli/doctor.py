@@ -8,8 +8,8 @@ from handspan.cli.output import Json, print_json, print_table, quiet_stdout
 
 def doctor(as_json: Json = False) -> None:
     """Check storage, MLflow, GPUs and versions from every node, and say how to mend each failure."""
-    from handspan.doctor import examine
-    from handspan.settings import Settings
+    from handspan.cli.diagnostics import examine
+    from handspan.env.settings import Settings
 
     with quiet_stdout():
         findings = examine(Settings.from_environment())

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from handcore.protocols import PROTOCOLS, protocol_named
+from handdata.protocols import PROTOCOLS, protocol_named
 from handspan.cli.output import Json, Model, checked_out, print_json, print_table, quiet_stdout
-from handspan.console import say
+from handspan.env.console import say
 
 if TYPE_CHECKING:
     from handspan.evaluation.results import Result
@@ -29,7 +29,7 @@ def evaluate(
     """Score each model on each dataset."""
     import handspan
     from handspan import cluster
-    from handspan.settings import Settings
+    from handspan.env.settings import Settings
     from handspan.store.datasets import Store
 
     chosen, report = protocol_named(protocol), report and checked_out(report, ".html", ".htm")
@@ -37,7 +37,7 @@ def evaluate(
         settings = Settings.announced()
         datasets = [Store(settings.storage).open(name, ("test", "val", "train")) for name in data]
         from handspan.evaluation import results as scoring  # imports torch
-        from handspan.evaluation.answers import on_ray
+        from handspan.evaluation.predictions import on_ray
 
         labels = [scoring.labels_of(dataset) for dataset in datasets]
         for dataset, samples in zip(datasets, labels, strict=True):
@@ -74,10 +74,10 @@ def submission(
 ) -> None:
     """Write the file that FreiHAND's or HO-3D's scoring server takes."""
     import handspan
-    from handspan.evaluation.answers import answer_dataset
+    from handspan.env.settings import Settings
+    from handspan.evaluation.predictions import answer_dataset
     from handspan.evaluation.results import labels_of
     from handspan.evaluation.submission import benchmark_for, write_submission
-    from handspan.settings import Settings
     from handspan.store.datasets import Store
 
     with quiet_stdout():

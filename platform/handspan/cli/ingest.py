@@ -33,10 +33,10 @@ def ingest(
     from dataclasses import replace
 
     from handcore.hints import checked_side
-    from handcore.sample import split_named
+    from handdata.items import Item, Skip
+    from handdata.sample import split_named
+    from handspan.env.settings import Settings
     from handspan.readers import synthetic
-    from handspan.settings import Settings
-    from handspan.source import Item, Skip
     from handspan.store import ingest as ingesting
     from handspan.store.datasets import Store
 
@@ -79,6 +79,6 @@ def ingest(
 
 
 def _photos_in(folder: Path) -> list[Path]:
-    from handspan.serving.inputs import find_pictures
+    from handspan.media.inputs import find_pictures
 
     return [Path(picture.uri) for picture in find_pictures([str(folder)])]

@@ -10,7 +10,7 @@ import typer
 
 from handcore.errors import InputError
 from handspan.cli.output import Json, Model, checked_out, print_json, quiet_stdout
-from handspan.console import say
+from handspan.env.console import say
 
 
 def predict(
@@ -33,10 +33,10 @@ def predict(
     """Find the hands in pictures, and follow them through videos."""
     import handspan
     from handcore.hints import Hints
-    from handspan.evaluation.probe import probe_mm
-    from handspan.serving.inputs import find_sources, output_stems
-    from handspan.serving.predicting import Predicting
-    from handspan.serving.writers import Csv, JsonLines, Summary
+    from handspan.export.probe import probe_mm
+    from handspan.inference.predicting import Predicting
+    from handspan.inference.writers import Csv, JsonLines, Summary
+    from handspan.media.inputs import find_sources, output_stems
 
     given = {"box": box, "intrinsics": intrinsics, "side": side, "hand_length": hand_length}
     hints, sources = Hints.of(**given, mirrored=mirrored), find_sources(inputs)
@@ -81,9 +81,9 @@ def attach(
     as_json: Json = False,
 ) -> None:
     """Make a copy of a model that has another model's hand finder."""
-    from handspan.location import checked_name
+    from handspan.env.location import checked_name
+    from handspan.env.settings import Settings
     from handspan.registry import attaching
-    from handspan.settings import Settings
 
     with quiet_stdout():
         name = name and checked_name(name, "the model name")
@@ -95,8 +95,8 @@ def export(
     model: Model, out: Annotated[Path, typer.Option(help="A new or empty folder.")], as_json: Json = False
 ) -> None:
     """Write a folder that runs the model with only NumPy, OpenCV and ONNX Runtime."""
+    from handspan.export import folder as exporting
     from handspan.registry.models import open_model
-    from handspan.serving import export as exporting
 
     exporting.require_free(out)
     with quiet_stdout():

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from handcore.errors import RunError
-from handcore.protocols import protocol_named
+from handdata.protocols import protocol_named
 from handspan.cli.output import Json, print_json, print_table, quiet_stdout
 from handspan.registry.aliases import checked_alias
 
@@ -23,8 +23,8 @@ def promote(
     as_json: Json = False,
 ) -> None:
     """Point an alias at a version, unless that scores worse than the alias's present one."""
+    from handspan.env.settings import Settings
     from handspan.evaluation import promotion
-    from handspan.settings import Settings
 
     rule = protocol_named(protocol) if protocol else None
     with quiet_stdout():
@@ -49,8 +49,8 @@ def rollback(
     as_json: Json = False,
 ) -> None:
     """Undo an alias's last promotion. Repeat it to go further back."""
+    from handspan.env.settings import Settings
     from handspan.evaluation import promotion
-    from handspan.settings import Settings
 
     with quiet_stdout():
         result = promotion.roll_back(model, checked_alias(alias), Settings.announced())

@@ -21,8 +21,8 @@ def serve(
     ] = None,
 ) -> None:
     """Answer HTTP requests until stopped. Given an alias, follow it from version to version."""
+    from handspan.env.settings import Settings
     from handspan.serving.run import serve_model
-    from handspan.settings import Settings
 
     replicas = {"min_replicas": min_replicas, "max_replicas": max_replicas, "cpus": cpus, "gpus": gpus}
     with quiet_stdout():

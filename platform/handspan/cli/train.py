@@ -12,7 +12,7 @@ from handcore.errors import InputError
 from handspan.cli.output import Json, print_json, print_table, quiet_stdout
 
 if TYPE_CHECKING:
-    from handspan.settings import Settings
+    from handspan.env.settings import Settings
 
 _HEADLINE = ("mpjpe_mm", "coarse_mpjpe_mm", "pa_mpjpe_mm", "auc", "accel_mm", "error_2d_px")
 
@@ -32,7 +32,7 @@ def train(
 
     from handspan.config.documents import parse_overrides
     from handspan.config.loading import DEFAULT_RECIPE, load_recipe
-    from handspan.settings import Settings
+    from handspan.env.settings import Settings
 
     arguments = list(arguments or [])
     name = arguments.pop(0) if arguments and "=" not in arguments[0] else DEFAULT_RECIPE
@@ -66,7 +66,7 @@ def _summarise(result: dict[str, Any], settings: "Settings") -> None:
 
 
 def how_to_open(settings: "Settings") -> str:
-    from handspan.settings import redacted
+    from handspan.env.settings import redacted
 
     if not settings.tracking_file:
         return redacted(settings.tracking_uri)

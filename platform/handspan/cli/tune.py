@@ -18,7 +18,7 @@ def tune(
     """Search a recipe's settings, or ablate them, and register the winner. The same command resumes."""
     from handspan.config.campaign import load_campaign
     from handspan.config.documents import parse_overrides
-    from handspan.settings import Settings
+    from handspan.env.settings import Settings
 
     loaded = load_campaign(campaign, parse_overrides(overrides or []))
     with quiet_stdout():

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from handcore.errors import InputError, choices
 from handnets.catalog import MODELS
-from handnets.finder.settings import FinderSettings
+from handnets.detector.settings import FinderSettings
 from handspan.config.documents import Document, flattened, merged, name_from, read_document
 from handspan.config.recipe import Recipe, Render, Source, Validation, settings_json
 

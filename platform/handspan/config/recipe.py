@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model, field_validator, model_validator
 
-from handcore.batches import Augmentation
 from handcore.errors import InputError, choices
+from handdata.batches import Augmentation
 from handnets.catalog import MODELS, ModelSettings
-from handnets.finder.settings import FinderSettings
-from handnets.schedule import Precision
+from handnets.detector.settings import FinderSettings
+from handnets.loop.schedule import Precision
 
 DEMO_ROWS = 4000
 FINDER = "(finder)"  # its stage's name, which no other stage can have

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from handcore.crop import Crop, CropSettings
-from handcore.metrics import per_joint_mean
 from handcore.predictor import Arrays
-from handcore.sample import Row
 from handcore.skeleton import JOINTS, WRIST
+from handdata.metrics import per_joint_mean
+from handdata.sample import Row
 
 
 def mean_pose(rows: Sequence[Row], settings: CropSettings) -> np.ndarray:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from handcore.metrics import joint_errors
 from handcore.predictor import Answer
-from handcore.sample import Sample
 from handcore.skeleton import WRIST
+from handdata.metrics import joint_errors
+from handdata.sample import Sample
 
 _DROPPED = 0.2
 

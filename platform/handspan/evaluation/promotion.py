@@ -8,15 +8,15 @@ import handspan
 from handcore.errors import InputError, RunError
 from handcore.lineage import Lineage
 from handcore.predictor import Predictor
-from handcore.protocols import Protocol, first_supported
+from handdata.protocols import Protocol, first_supported
 from handspan import cluster
 from handspan.config.recipe import FINDER
-from handspan.console import say
-from handspan.evaluation.probe import probe_mm
+from handspan.env.console import say
+from handspan.env.settings import Settings
+from handspan.export.probe import probe_mm
 from handspan.registry.aliases import Alias
 from handspan.registry.client import client_for
 from handspan.registry.models import resolve
-from handspan.settings import Settings
 from handspan.store.datasets import Store
 
 
@@ -81,7 +81,7 @@ def _validated_on(lineage: Lineage) -> list[str]:
 def _compare(
     candidate: Predictor, champion: Predictor, data: Sequence[str], protocol: Protocol | None, settings: Settings
 ) -> list[dict[str, Any]]:
-    from handspan.evaluation.answers import on_ray
+    from handspan.evaluation.predictions import on_ray
     from handspan.evaluation.results import evaluate, labels_of
 
     try:

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from handcore import drawing
 from handcore.predictor import Answer, Predictor
-from handcore.protocols import Protocol, Scores, score
-from handcore.sample import Sample
-from handspan.evaluation.answers import answer_dataset
+from handdata import sheets
+from handdata.protocols import Protocol, Scores, score
+from handdata.sample import Sample
+from handspan.env.settings import Settings
 from handspan.evaluation.compute import compute_scores
 from handspan.evaluation.confidence import confidence_scores
-from handspan.settings import Settings
+from handspan.evaluation.predictions import answer_dataset
 from handspan.store.datasets import Dataset
 from handspan.store.reading import iter_rows, rows_at
 
@@ -48,12 +48,12 @@ class Result:
         """These rows with their predictions in colour, their labels in white and their errors."""
         unit = self.scores.protocol.unit
         tiles = [
-            drawing.row_tile(
+            sheets.row_tile(
                 row, f"{row.sample.source}  {self.scores.per_sample[at]:.1f} {unit}", self.answers[at].hand.joints_px
             )
             for at, row in zip(places, rows_at(self.dataset.row_groups, places), strict=True)
         ]
-        return drawing.sheet(tiles)
+        return sheets.sheet(tiles)
 
     @property
     def warning(self) -> str | None:

@@ -10,8 +10,8 @@ import numpy as np
 
 from handcore.errors import InputError
 from handcore.predictor import Answer
-from handcore.sample import Sample
 from handcore.skeleton import WRIST, known
+from handdata.sample import Sample
 from handspan.readers import ho3d
 from handspan.store.datasets import Dataset
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from handcore.predictor import Answer, Predictor, Query
-from handcore.sample import Sample
+from handdata.sample import Sample
 
 _BATCH_ROWS = 32
 

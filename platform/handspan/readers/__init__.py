@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol, cast
 
 from handcore.errors import InputError, choices
-from handspan.source import Item, Origin, Skip
+from handdata.items import Item, Origin, Skip
 
 FORMATS = (
     "rhd",

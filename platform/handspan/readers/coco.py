@@ -8,9 +8,9 @@ import numpy as np
 
 from handcore.errors import InputError
 from handcore.skeleton import JOINTS, Side
+from handdata.items import Item, Origin, Skip
 from handspan.readers import own
 from handspan.readers.files import read_json, reading, visible
-from handspan.source import Item, Origin, Skip
 
 ORIGIN = Origin("coco", own.LICENCE)
 _WHOLE_BODY: dict[str, Side] = {"lefthand": "left", "righthand": "right"}

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from handcore.camera import Camera
-from handcore.sample import Sample
 from handcore.skeleton import TIPS, known
+from handdata.items import Item, Origin, Skip
+from handdata.sample import Sample
 from handspan.readers.files import find_root, read_text, reading, shaped, visible
-from handspan.source import Item, Origin, Skip
 
 ORIGIN = Origin("dexter", "see the publisher's terms", "Sridhar et al., MPI Informatik")
 _CAMERA = Camera(587.45209, 600.67456, 325, 249)

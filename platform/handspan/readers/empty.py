@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from handcore.errors import InputError
-from handcore.sample import NO_HAND, Sample
-from handspan.photos import SUFFIXES
-from handspan.source import Item, Origin, Skip
+from handdata.items import Item, Origin, Skip
+from handdata.sample import NO_HAND, Sample
+from handspan.media.photos import SUFFIXES
 
 ORIGIN = Origin("empty", "not stated")
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from handcore.camera import Camera
 from handcore.errors import InputError
-from handcore.sample import Sample
+from handdata.items import Item, Origin, Skip
+from handdata.sample import Sample
 from handspan.readers.files import find_root, read_text, reading, shaped, visible
-from handspan.source import Item, Origin, Skip
 
 ORIGIN = Origin("fpha", "non-commercial academic use, no redistribution", "Garcia-Hernando et al., Imperial College")
 _ORDER = [0, 1, 6, 7, 8, 2, 9, 10, 11, 3, 12, 13, 14, 4, 15, 16, 17, 5, 18, 19, 20]

@@ -7,9 +7,9 @@ import numpy as np
 
 from handcore.camera import Camera
 from handcore.errors import InputError
-from handcore.sample import Sample
+from handdata.items import Item, Origin, Skip
+from handdata.sample import Sample
 from handspan.readers.files import find_root, read_json, reading, shaped, visible
-from handspan.source import Item, Origin, Skip
 
 ORIGIN = Origin("freihand", "research only, no commercial use", "Zimmermann et al., University of Freiburg")
 # The training pictures are four copies of this many, on different backgrounds, with one list of labels.

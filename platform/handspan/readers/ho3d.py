@@ -8,10 +8,10 @@ import numpy as np
 
 from handcore.camera import Camera
 from handcore.errors import InputError
-from handcore.sample import Sample
 from handcore.skeleton import WRIST
+from handdata.items import Item, Origin, Skip
+from handdata.sample import Sample
 from handspan.readers.files import find_root, read_json, read_pickle, read_text, reading, shaped
-from handspan.source import Item, Origin, Skip
 
 ORIGIN = Origin("ho3d", "non-commercial academic use, no redistribution", "Hampali et al., TU Graz")
 _ORDER = [0, 13, 14, 15, 16, 1, 2, 3, 17, 4, 5, 6, 18, 10, 11, 12, 19, 7, 8, 9, 20]

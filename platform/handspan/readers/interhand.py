@@ -11,10 +11,10 @@ import numpy as np
 
 from handcore.camera import Camera
 from handcore.errors import InputError
-from handcore.sample import SPLITS, Sample
 from handcore.skeleton import Side
+from handdata.items import Item, Origin, Skip
+from handdata.sample import SPLITS, Sample
 from handspan.readers.files import find_root, read_json, reading, shaped, visible
-from handspan.source import Item, Origin, Skip
 
 ORIGIN = Origin("interhand", "CC BY-NC 4.0", "Moon et al., Meta")
 _ORDER = np.array([20, 3, 2, 1, 0, 7, 6, 5, 4, 11, 10, 9, 8, 15, 14, 13, 12, 19, 18, 17, 16])

@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 from handcore.camera import Camera
-from handcore.sample import Sample
 from handcore.skeleton import MIDDLE_MCP, WRIST
+from handdata.items import Item, Origin, Skip
+from handdata.sample import Sample
 from handspan.readers.files import find_root, read_pickle, read_text, reading, shaped, visible
-from handspan.source import Item, Origin, Skip
 
 ORIGIN = Origin("mhp", "BSD", "Gomez-Donoso, Orts-Escolano and Cazorla, University of Alicante")
 CAMERA = Camera(614.878, 615.479, 313.219, 231.288, (0.092701, -0.175877, -0.0035687, -0.00302299, 0.0))

@@ -11,8 +11,8 @@ import numpy as np
 
 from handcore.camera import Camera
 from handcore.errors import InputError
-from handcore.sample import SPLIT_NAMES, Sample, split_named
 from handcore.skeleton import JOINTS, Side, known, unknown_joints
+from handdata.sample import SPLIT_NAMES, Sample, split_named
 
 LICENCE = "not stated"
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "unknown"}

@@ -7,10 +7,10 @@ from typing import Any
 from handcore.camera import Camera
 from handcore.errors import InputError
 from handcore.images import decode
-from handcore.sample import Sample
 from handcore.skeleton import Side
+from handdata.items import Item, Origin, Skip
+from handdata.sample import Sample
 from handspan.readers.files import find_root, read_mat, read_pickle, reading, shaped
-from handspan.source import Item, Origin, Skip
 
 ORIGIN = Origin(
     "rhd", "research only, no commercial use", "Zimmermann and Brox, University of Freiburg", synthetic=True

@@ -8,10 +8,10 @@ import numpy as np
 
 from handcore.camera import Camera
 from handcore.errors import InputError
-from handcore.sample import Sample
 from handcore.skeleton import RING_MCP, WRIST
+from handdata.items import Item, Origin, Skip
+from handdata.sample import Sample
 from handspan.readers.files import find_root, read_mat, reading, visible
-from handspan.source import Item, Origin, Skip
 
 ORIGIN = Origin("stb", "MIT (the publisher's repository)", "Zhang et al., ICIP 2017")
 _ORDER = [0, 17, 18, 19, 20, 13, 14, 15, 16, 9, 10, 11, 12, 5, 6, 7, 8, 1, 2, 3, 4]

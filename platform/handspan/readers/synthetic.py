@@ -11,10 +11,10 @@ import numpy as np
 
 from handcore.errors import InputError, choices
 from handcore.images import encode_jpeg
-from handcore.rendering.scene import FPS, INGREDIENTS, Scene
-from handcore.sample import Sample
-from handspan.photos import decode_photo
-from handspan.source import Item, Origin
+from handdata.items import Item, Origin
+from handdata.rendering.scene import FPS, INGREDIENTS, Scene
+from handdata.sample import Sample
+from handspan.media.photos import decode_photo
 
 ORIGIN = Origin("synthetic", "CC0-1.0", "Rendered by Handspan from MakeHuman's CC0 hand mesh", synthetic=True)
 DEFAULT_ROWS = 50_000

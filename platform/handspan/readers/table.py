@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from handcore.errors import InputError
+from handdata.items import Item, Origin, Skip
 from handspan.readers import own
 from handspan.readers.files import read_text, reading, visible
 from handspan.readers.spreadsheet import IMAGE_COLUMNS, csv_records
-from handspan.source import Item, Origin, Skip
 
 ORIGIN = Origin("table", own.LICENCE)
 _SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")

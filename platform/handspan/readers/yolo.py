@@ -8,11 +8,11 @@ import numpy as np
 import yaml
 
 from handcore.errors import InputError
-from handcore.sample import SPLIT_NAMES, Sample
 from handcore.skeleton import JOINTS
+from handdata.items import Item, Origin, Skip
+from handdata.sample import SPLIT_NAMES, Sample
 from handspan.readers import own
 from handspan.readers.files import find_root, read_text, reading, visible
-from handspan.source import Item, Origin, Skip
 
 ORIGIN = Origin("yolo", own.LICENCE)
 _PICTURES = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"}

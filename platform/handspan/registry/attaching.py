@@ -4,10 +4,10 @@ import tempfile
 from pathlib import Path
 
 from handcore.errors import InputError
-from handspan.location import require_empty_folder
+from handspan.env.location import require_empty_folder
+from handspan.env.settings import Settings
 from handspan.registry.client import client_for
 from handspan.registry.models import open_model, register
-from handspan.settings import Settings
 
 
 def attach(model: str, finder_from: str, out: Path | None, name: str | None, settings: Settings) -> str:
@@ -21,7 +21,7 @@ def attach(model: str, finder_from: str, out: Path | None, name: str | None, set
     pose, donor = open_model(model, settings), open_model(finder_from, settings)
     if donor.finder is None:
         raise InputError(f"{donor.name} has no finder. `handspan train finder init_from=MODEL` trains one.")
-    from handnets.folder import save_model
+    from handnets.packaging.folder import save_model
     from handspan.registry.runs import RunLog
 
     lineage = pose.lineage | donor.lineage.named(donor.name)

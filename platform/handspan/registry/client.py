@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies
 
 from handcore.errors import InputError
-from handspan.settings import Settings, redacted
+from handspan.env.settings import Settings, redacted
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient

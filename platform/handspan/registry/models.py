@@ -11,19 +11,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import handspan
 from handcore import exported
 from handcore.errors import InputError
 from handcore.lineage import Lineage
 from handcore.predictor import Predictor
+from handspan.env import release
+from handspan.env.settings import Settings, redacted
 from handspan.registry.client import client_for, mlflow_uri
-from handspan.settings import Settings, redacted
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
     from handnets.contract import PoseModel
-    from handnets.finder.model import FinderNet
+    from handnets.detector.model import FinderNet
 
 _FORMS = "models:/NAME@ALIAS, models:/NAME/VERSION or a model folder"
 
@@ -54,7 +54,7 @@ def register(client: "MlflowClient", run_id: str, folder: Path, name: str, tags:
             artifacts={"model": str(copy)},
             # Handspan is installed from its repository; on a package index the name may be a stranger's.
             pip_requirements=[f"mlflow=={mlflow.__version__}"],
-            metadata={"handspan_version": handspan.__version__},
+            metadata={"handspan_version": release.__version__},
         )
         client.log_artifacts(run_id, str(wrapped), "model")
     try:
@@ -71,7 +71,7 @@ def open_model(name: str, settings: Settings | None = None) -> Loaded:
     with fetched(name, settings) as (fixed, folder):
         if exported.is_export(folder):
             raise InputError(f"{name} is an export, which only predicts: give the model that it was made from")
-        from handnets.folder import load_finder, load_model
+        from handnets.packaging.folder import load_finder, load_model
 
         return Loaded(fixed, *load_model(folder), load_finder(folder))
 
@@ -85,7 +85,7 @@ def predictor_from(folder: Path, name: str, device: str = "cpu") -> Predictor:
         if device != "cpu":
             raise InputError(f"{name} is an export, which runs on the CPU: give the model that it was made from")
         return replace(exported.load(folder), name=name)
-    from handnets.folder import load_finder, load_model, predictor_of
+    from handnets.packaging.folder import load_finder, load_model, predictor_of
 
     (model, lineage), finder = load_model(folder), load_finder(folder)
     return predictor_of(model.to(device), name, lineage, finder and finder.to(device))

@@ -16,8 +16,8 @@ from mlflow.exceptions import MlflowException
 
 from handcore.errors import InputError
 from handspan.config.documents import flattened
-from handspan.console import say
-from handspan.settings import Settings, redacted
+from handspan.env.console import say
+from handspan.env.settings import Settings, redacted
 
 _EXPERIMENT = "handspan"
 _RETRY_AFTER_S = 15

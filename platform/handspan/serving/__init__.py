@@ -1,1 +1,1 @@
-"""Using a trained model: exports, bulk prediction, and the HTTP server on Ray Serve."""
+"""The HTTP and WebSocket server."""

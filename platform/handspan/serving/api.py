@@ -11,10 +11,10 @@ from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel, Field
 
-import handspan
 from handcore.errors import InputError
 from handcore.hints import Hints
-from handspan.photos import MAX_BYTES, MAX_PIXELS, TooLargeError
+from handspan.env import release
+from handspan.media.photos import MAX_BYTES, MAX_PIXELS, TooLargeError
 from handspan.serving.admission import PREDICT, STREAM, Admission
 from handspan.serving.guard import Guard
 from handspan.serving.live import serve_stream
@@ -50,7 +50,7 @@ class Refusal(BaseModel):
 
 def build_api(service: Service, digest: str | None, capacity: int = 40, origins: Collection[str] = ()) -> FastAPI:
     """`digest` is that of the bearer token, if there is one. `capacity` is the most predictions in progress."""
-    api = FastAPI(title="Handspan", version=handspan.__version__, redoc_url=None)
+    api = FastAPI(title="Handspan", version=release.__version__, redoc_url=None)
     secured = [Depends(HTTPBearer(auto_error=False))] if digest else []  # for the OpenAPI docs; Guard does the checking
     page = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
     limits = f"At most {MAX_BYTES // 10**6} MB and {MAX_PIXELS // 10**6} million pixels"

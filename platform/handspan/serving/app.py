@@ -13,15 +13,15 @@ from ray import serve
 from ray.serve.config import BackpressureConfig
 
 from handcore.predictor import Predictor
+from handspan.env.settings import Settings
 from handspan.serving.admission import STREAMS
 from handspan.serving.api import build_api
 from handspan.serving.binding import bind_to_node
 from handspan.serving.bundles import Bundle, Shelf
-from handspan.serving.follower import POLL_S, Follower
 from handspan.serving.guard import token_digest
 from handspan.serving.metrics import Snapshot
 from handspan.serving.service import Reply, Request, Service
-from handspan.settings import Settings
+from handspan.serving.watcher import POLL_S, Follower
 
 _BATCH = 8
 _PATIENCE_S = 2

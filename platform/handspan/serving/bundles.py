@@ -8,10 +8,10 @@ from pathlib import Path
 
 from handcore import exported
 from handcore.predictor import Predictor
-from handspan.evaluation.probe import probe_mm
+from handspan.env.settings import Settings
+from handspan.export.folder import export
+from handspan.export.probe import probe_mm
 from handspan.registry.models import fetched, open_model, predictor_from
-from handspan.serving.export import export
-from handspan.settings import Settings
 
 _KEPT = 3  # so that a rollback need not convert again
 

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from handcore.errors import InputError
-from handspan.photos import MAX_BYTES
+from handspan.media.photos import MAX_BYTES
 
 TOKEN_VARIABLE = "HANDSPAN_TOKEN"
 _OPEN_PATHS = {"/", "/healthz", "/docs", "/openapi.json"}  # they say nothing about the model

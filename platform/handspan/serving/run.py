@@ -12,10 +12,10 @@ from typing import Any
 
 from handcore.errors import InputError, RunError
 from handspan import cluster
-from handspan.console import say
+from handspan.env.console import say
+from handspan.env.settings import Settings
 from handspan.serving.bundles import Shelf
 from handspan.serving.guard import TOKEN_VARIABLE, is_loopback, token_digest
-from handspan.settings import Settings
 
 _APPLICATION = "handspan"
 _REPLICA_CPUS = 2  # a lone request then has two threads

@@ -13,7 +13,7 @@ from handcore.hand import Hand
 from handcore.hints import Hints
 from handcore.predictor import Answer, Predictor, Query
 from handcore.tracker import Tracker
-from handspan.photos import decode_photo
+from handspan.media.photos import decode_photo
 from handspan.serving.metrics import Metrics, Snapshot
 
 Request = tuple[Predictor, Query]  # a crop belongs to the model that it was made for

@@ -12,8 +12,8 @@ from typing import Any, Literal
 import numpy as np
 
 from handcore.errors import InputError
-from handcore.sample import Row
 from handcore.skeleton import MIDDLE_MCP, WRIST, bone_lengths, known, side_of
+from handdata.sample import Row
 from handspan.store.manifest import Manifest
 
 Verdict = Literal["passed", "warning", "failed"]

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from handcore.errors import InputError, choices
-from handcore.sample import split_named
-from handspan.location import Location, checked_name
+from handdata.sample import split_named
+from handspan.env.location import Location, checked_name
 from handspan.store.manifest import Manifest
 from handspan.store.reading import RowGroup
 

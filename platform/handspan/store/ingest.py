@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from handcore.errors import InputError
-from handcore.sample import SPLITS
 from handcore.skeleton import Side
+from handdata.items import Item, Origin, Skip
+from handdata.sample import SPLITS
 from handspan import cluster
-from handspan.console import progress, say
-from handspan.location import Location
-from handspan.settings import Settings
-from handspan.source import Item, Origin, Skip
+from handspan.env.console import progress, say
+from handspan.env.location import Location
+from handspan.env.settings import Settings
 from handspan.store.datasets import Dataset, Store
 from handspan.store.manifest import Manifest
 from handspan.store.writing import Tally, write_shard

@@ -3,10 +3,10 @@
 from collections import Counter
 from dataclasses import asdict, dataclass
 
-from handcore.sample import SPLITS
-from handspan.location import Location
-from handspan.records import encode_record, read_record
-from handspan.source import Origin
+from handdata.items import Origin
+from handdata.sample import SPLITS
+from handspan.env.location import Location
+from handspan.env.records import encode_record, read_record
 
 FORMAT_VERSION = 2  # 1 does not say which model made the labels
 

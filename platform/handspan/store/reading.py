@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from handcore.errors import InputError
-from handcore.sample import Row
-from handspan.location import Location
+from handdata.sample import Row
+from handspan.env.location import Location
 from handspan.store.schema import LABEL_COLUMNS, to_rows
 
 _THREADS = 16  # hides the latency of object storage

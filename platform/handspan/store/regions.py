@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from handcore import images
-from handcore.sample import Row, Sample
 from handcore.skeleton import JOINTS, known, side_of, tight_box
-from handspan.source import Item, Skip
+from handdata.items import Item, Skip
+from handdata.sample import Row, Sample
 
 _REGION_BOXES = 3
 _TRAINING_REGION_PX = 1024  # a longer training region is shrunk to this

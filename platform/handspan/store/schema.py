@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from handcore.camera import Camera
-from handcore.sample import Row, Sample
 from handcore.skeleton import JOINTS
+from handdata.sample import Row, Sample
 
 _PLAIN = {
     "source": pa.string(),

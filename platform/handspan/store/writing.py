@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from handcore.sample import SPLITS, Row
-from handspan.location import Location
-from handspan.source import Item, Skip
+from handdata.items import Item, Skip
+from handdata.sample import SPLITS, Row
+from handspan.env.location import Location
 from handspan.store.manifest import File
 from handspan.store.regions import to_row
 from handspan.store.schema import SCHEMA, to_table

@@ -13,21 +13,21 @@ from typing import Any
 from handcore.images import encode_png
 from handcore.lineage import Lineage
 from handcore.predictor import Predictor
-from handnets.checkpoint import BEST, LATEST, Checkpoints
 from handnets.contract import PoseModel
-from handnets.finder.model import FinderNet
-from handnets.finder.settings import FinderSettings
-from handnets.fit import Report
-from handnets.folder import load_model, predictor_of, save_model
+from handnets.detector.model import FinderNet
+from handnets.detector.settings import FinderSettings
+from handnets.loop.checkpoint import BEST, LATEST, Checkpoints
+from handnets.loop.fit import Report
+from handnets.packaging.folder import load_model, predictor_of, save_model
 from handspan import cluster
 from handspan.config.recipe import FINDER, Recipe, model_settings, settings_json
-from handspan.console import progress, say
+from handspan.env.console import progress, say
+from handspan.env.location import BOTO_ATTEMPTS, Location
+from handspan.env.settings import Settings
 from handspan.evaluation.baseline import MeanPoseBackend
 from handspan.evaluation.results import evaluate, labels_of
-from handspan.location import BOTO_ATTEMPTS, Location
 from handspan.registry.client import client_for
 from handspan.registry.models import register
-from handspan.settings import Settings
 from handspan.store.datasets import Store
 from handspan.store.reading import evenly
 from handspan.training.inputs import Pins, recipe_inputs

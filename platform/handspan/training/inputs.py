@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from handcore.errors import InputError
-from handcore.metrics import consecutive_triples
-from handcore.protocols import Protocol, first_supported, protocol_named
-from handcore.sample import Row
 from handcore.skeleton import known
+from handdata.metrics import consecutive_triples
+from handdata.protocols import Protocol, first_supported, protocol_named
+from handdata.sample import Row
 from handspan.config.recipe import Data, Recipe, Train, Validation
 from handspan.store.checks import unit_problem
 from handspan.store.datasets import Dataset, Reference, Store

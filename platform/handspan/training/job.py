@@ -7,12 +7,12 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from handcore.batches import Batch
+from handdata.batches import Batch
 from handnets.catalog import ModelSettings
-from handnets.checkpoint import Checkpoints
-from handnets.finder.settings import FinderSettings
-from handnets.fit import Report, Validate, fit
-from handnets.schedule import Schedule
+from handnets.detector.settings import FinderSettings
+from handnets.loop.checkpoint import Checkpoints
+from handnets.loop.fit import Report, Validate, fit
+from handnets.loop.schedule import Schedule
 from handspan.training.stream import Stream
 from handspan.training.validation import ValidationSet, Validator
 

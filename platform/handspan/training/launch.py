@@ -6,8 +6,8 @@ from contextlib import ExitStack, contextmanager
 from handcore.errors import InputError
 from handspan import cluster
 from handspan.config.recipe import Recipe
+from handspan.env.settings import Settings
 from handspan.registry.client import check_reachable
-from handspan.settings import Settings
 from handspan.store.datasets import Store
 from handspan.training.inputs import Pins, pin, recipe_inputs
 from handspan.training.renders import Order, orders_for

@@ -8,10 +8,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import handcore
-import handnets
-import handspan
 from handcore.lineage import DatasetUse, Lineage, StartingWeights, TrainingRun
+from handspan.env import release
 from handspan.store.datasets import Dataset
 from handspan.training.inputs import StageInputs
 from handspan.training.record import RunRecord
@@ -20,10 +18,10 @@ from handspan.training.record import RunRecord
 def code_version() -> dict[str, str]:
     """The release, a hash of the source that is running and, in a checkout, its commit. A submitted job has none."""
     digest = hashlib.sha256()
-    for package in (handcore, handnets, handspan):
-        for path in sorted(Path(package.__path__[0]).rglob("*.py")):
+    for folder in release.package_folders():
+        for path in sorted(folder.rglob("*.py")):
             digest.update(path.read_bytes())
-    version, root = {"handspan": handspan.__version__, "source_sha256": digest.hexdigest()}, Path(__file__).parents[3]
+    version, root = {"handspan": release.__version__, "source_sha256": digest.hexdigest()}, Path(__file__).parents[3]
     if (root / ".git").exists():
         with suppress(OSError, subprocess.CalledProcessError):
             describe = ["git", "-C", str(root), "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]

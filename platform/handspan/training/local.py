@@ -8,12 +8,12 @@ import cv2
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from handcore.batches import Batch
 from handcore.errors import InputError
-from handnets.fit import Report
+from handdata.batches import Batch
+from handnets.loop.fit import Report
 from handspan import cluster
 from handspan.config.recipe import Train
-from handspan.console import say
+from handspan.env.console import say
 from handspan.training.job import Job
 from handspan.training.stream import Stream
 

@@ -9,8 +9,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from handcore.images import encode_png
-from handspan.location import Location
-from handspan.settings import Settings
+from handspan.env.location import Location
+from handspan.env.settings import Settings
 
 _METRICS = "metrics.jsonl"
 _LOCAL = "local-"  # begins the id of a run that MLflow does not know

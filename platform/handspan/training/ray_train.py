@@ -13,13 +13,13 @@ import ray.train
 import ray.train.torch
 import torch
 
-from handcore.batches import Batch
 from handcore.errors import InputError, RunError
-from handnets.checkpoint import LATEST
-from handnets.fit import Report
+from handdata.batches import Batch
+from handnets.loop.checkpoint import LATEST
+from handnets.loop.fit import Report
 from handspan import cluster
-from handspan.console import say
-from handspan.location import Location
+from handspan.env.console import say
+from handspan.env.location import Location
 from handspan.training.job import Job
 from handspan.training.mailbox import Mailbox
 from handspan.training.pacing import pace

@@ -7,8 +7,8 @@ from typing import Any
 from handcore.errors import InputError
 from handspan.config.documents import flattened
 from handspan.config.recipe import OPERATIONAL, Recipe
-from handspan.location import Location
-from handspan.records import encode_record, read_record
+from handspan.env.location import Location
+from handspan.env.records import encode_record, read_record
 
 FORMAT_VERSION = 2  # in 1, the parent's lineage names its training groups
 _FILE = "run.json"

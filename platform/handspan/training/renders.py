@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from handcore.errors import InputError
+from handdata.items import Item, Origin
 from handspan.config.recipe import DEMO_ROWS, Recipe, Render
-from handspan.console import say
+from handspan.env.console import say
+from handspan.env.settings import Settings
 from handspan.readers import synthetic
 from handspan.registry.models import lineage_named
-from handspan.settings import Settings
-from handspan.source import Item, Origin
 from handspan.store.datasets import Dataset, Store
 from handspan.store.ingest import ingest, on_ray
 from handspan.store.reading import RowGroup, read_rows

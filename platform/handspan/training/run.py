@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from handspan.config.recipe import Recipe, settings_json
-from handspan.console import say
-from handspan.location import Location, require_empty_folder
-from handspan.settings import Settings
+from handspan.env.console import say
+from handspan.env.location import Location, require_empty_folder
+from handspan.env.settings import Settings
 from handspan.training.launch import check_recipes, launched, pinned
 from handspan.training.record import RunRecord
 

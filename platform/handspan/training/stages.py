@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import fields, replace
 
-from handnets.checkpoint import BEST, Checkpoints
 from handnets.contract import PoseModel
-from handnets.schedule import Schedule
+from handnets.loop.checkpoint import BEST, Checkpoints
+from handnets.loop.schedule import Schedule
 from handspan.config.recipe import FinderStage, Recipe, Stage
-from handspan.location import Location
+from handspan.env.location import Location
 from handspan.store.reading import spread
-from handspan.training.finding import Collages, FinderJob
+from handspan.training.detector import Collages, FinderJob
 from handspan.training.inputs import StageInputs
 from handspan.training.job import Job
 from handspan.training.start import FINDER_START, START

@@ -6,17 +6,17 @@ import numpy as np
 import torch
 
 from handcore.errors import InputError
-from handcore.metrics import per_joint_mean
-from handnets.checkpoint import Checkpoints, Progress
+from handdata.metrics import per_joint_mean
 from handnets.contract import PoseModel
-from handnets.finder.model import FinderNet
+from handnets.detector.model import FinderNet
+from handnets.loop.checkpoint import Checkpoints, Progress
 from handspan.config.documents import merged
 from handspan.config.loading import explained
 from handspan.config.recipe import Recipe, model_settings, settings_json
+from handspan.env.location import Location
+from handspan.env.settings import Settings
 from handspan.evaluation.baseline import mean_pose
-from handspan.location import Location
 from handspan.registry.models import Loaded, open_model
-from handspan.settings import Settings
 from handspan.training.inputs import StageInputs
 
 START, FINDER_START = "start.safetensors", "finder-start.safetensors"

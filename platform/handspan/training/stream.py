@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Protocol
 import cv2
 import numpy as np
 
-from handcore.batches import Augmentation, Batch, clip_at, make_batch
 from handcore.crop import CropSettings
-from handcore.sample import Row
+from handdata.batches import Augmentation, Batch, clip_at, make_batch
+from handdata.sample import Row
 from handspan.store.reading import RowGroup, read_rows
 from handspan.training.plan import Plan
 

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from handcore import drawing
 from handcore.crop import CropSettings
 from handcore.predictor import Answer, Query
-from handcore.protocols import Protocol, as_cost, score
-from handcore.sample import Row
 from handcore.skeleton import JOINT_NAMES, TIPS, WRIST
-from handnets.backend import TorchBackend
+from handdata import sheets
+from handdata.protocols import Protocol, as_cost, score
+from handdata.sample import Row
 from handnets.contract import PoseModel
-from handnets.fit import Report
-from handnets.folder import predictor_of
-from handspan.evaluation.answers import queries_of
+from handnets.loop.fit import Report
+from handnets.packaging.backend import TorchBackend
+from handnets.packaging.folder import predictor_of
 from handspan.evaluation.compute import compute_scores
+from handspan.evaluation.predictions import queries_of
 from handspan.evaluation.walk import Walk
 from handspan.store.reading import RowGroup, evenly, read_rows
 
@@ -63,13 +63,13 @@ def _pictures(
     model: PoseModel, rows: Sequence[Row], queries: Sequence[Query], answers: Sequence[Answer]
 ) -> dict[str, np.ndarray]:
     shown = evenly(_PICTURED_ROWS, len(rows))
-    tiles = [drawing.row_tile(rows[at], rows[at].sample.source, answers[at].hand.joints_px) for at in shown]
-    pictures = {"predictions": drawing.sheet(tiles)}
+    tiles = [sheets.row_tile(rows[at], rows[at].sample.source, answers[at].hand.joints_px) for at in shown]
+    pictures = {"predictions": sheets.sheet(tiles)}
     crops = np.stack([queries[at].pixels[0] for at in shown[:: _PICTURED_ROWS // _ATTENTION_ROWS]])
     if (maps := TorchBackend(model).joint_maps(crops)) is not None:
-        pictures["attention"] = drawing.sheet(
+        pictures["attention"] = sheets.sheet(
             [
-                drawing.heat_tile(crop, joint_maps[joint], JOINT_NAMES[joint])
+                sheets.heat_tile(crop, joint_maps[joint], JOINT_NAMES[joint])
                 for crop, joint_maps in zip(crops, maps, strict=True)
                 for joint in (WRIST, *TIPS)
             ]

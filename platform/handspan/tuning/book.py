@@ -3,13 +3,13 @@
 import math
 from dataclasses import dataclass
 
-from handcore.protocols import as_cost
+from handdata.protocols import as_cost
 from handspan.config.campaign import Campaign, Params
 from handspan.config.recipe import Recipe
-from handspan.console import say
-from handspan.location import Location
+from handspan.env.console import say
+from handspan.env.location import Location
+from handspan.env.settings import Settings
 from handspan.registry.runs import RunLog
-from handspan.settings import Settings
 from handspan.store.datasets import Store
 from handspan.training.inputs import recipe_inputs
 from handspan.training.record import RunRecord

@@ -9,7 +9,7 @@ from typing import Any
 
 from ray.tune.schedulers import ASHAScheduler, FIFOScheduler
 
-from handspan.location import Location
+from handspan.env.location import Location
 from handspan.tuning.book import Book
 
 _MARKER = "pruned"

@@ -9,9 +9,9 @@ import ray
 from ray import tune
 
 from handcore.errors import InputError, RunError
-from handnets.fit import Report
+from handnets.loop.fit import Report
 from handspan import cluster
-from handspan.console import say
+from handspan.env.console import say
 from handspan.training.driver import Driver
 from handspan.training.record import RunRecord
 from handspan.training.start import Start

@@ -10,7 +10,7 @@ import yaml
 from handcore.errors import InputError, RunError
 from handspan.config.campaign import Campaign, Range
 from handspan.config.recipe import Recipe, model_settings
-from handspan.settings import Settings
+from handspan.env.settings import Settings
 from handspan.store.datasets import Store
 from handspan.training.inputs import Pins, pin, recipe_inputs
 from handspan.training.launch import launched

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from matplotlib.figure import Figure
 
-from handcore.protocols import as_cost
-from handspan.cells import inert
+from handdata.protocols import as_cost
 from handspan.config.campaign import Campaign
+from handspan.env.cells import inert
 from handspan.tuning.trials import Trial
 
 _TITLES = {

@@ -4,8 +4,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Literal
 
 from handspan.config.campaign import Params
-from handspan.location import Location
-from handspan.records import encode_record, read_record
+from handspan.env.location import Location
+from handspan.env.records import encode_record, read_record
 
 FORMAT_VERSION = 1
 _FILE = "campaign.json"

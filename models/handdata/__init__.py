@@ -1,0 +1,1 @@
+"""Labelled data without torch: samples, augmentation, rendering, metrics and protocols."""

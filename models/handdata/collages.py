@@ -1,0 +1,167 @@
+"""The finder's training pictures: stored pictures, rendered hands and things, laid over each other."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import cv2
+import numpy as np
+
+from handcore.detector import HAND_PX, STRIDE, place_of
+from handcore.skeleton import known, tight_box
+from handdata import photometric
+from handdata.batches import Batch
+from handdata.rendering import distractors
+from handdata.rendering.backgrounds import background
+from handdata.rendering.scene import Scene
+from handdata.sample import Row
+
+SIZE = 96
+_PASTED = (0.68, 0.22, 0.08, 0.02)  # how often a picture gets none, one, two and three rendered hands
+_MOST_HANDS = len(_PASTED)
+_CLEAR, _GONE = 0.6, 0.15  # a hand that shows between these shares of its joints is neither asked for nor punished
+_EMPTY_WEIGHT = 4  # how much likelier a photo with no hand is to be the ground
+_SUBJECT_SHARE = 0.4  # of a picture with no hand
+_SQUARE = np.array([(-0.5, -0.5), (0.5, -0.5), (-0.5, 0.5), (0.5, 0.5), (0, 0)])
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A picture of one hand, or of something else."""
+
+    pixels: np.ndarray
+    points_px: np.ndarray  # its joints, or points that span it
+    cover: np.ndarray | None = None  # 255 where it hides what is under it; by default, everywhere
+    hand: bool = True
+    complete: bool = True  # it shows no hand without a label
+
+    @classmethod
+    def rendered(cls, scene: Scene, frame: int = 0) -> "Layer":
+        pixels, cover = scene.cut_out(frame)
+        return cls(pixels, scene.camera.project(scene.joints_mm(frame)), cover)
+
+    @classmethod
+    def stored(cls, row: Row, complete: bool) -> "Layer":
+        if not row.sample.has_hand:  # its subject, such as a face, is placed as a hand would be
+            spanned = np.array(row.size) / 2 + _SQUARE * min(row.size) * _SUBJECT_SHARE
+            return cls(row.image(), cv2.transform(spanned[None], row.to_region)[0], hand=False)
+        points = row.sample.joints_px[known(row.sample.joints_px)]
+        if row.sample.box_from != "joints":
+            points = row.box_px[:2] + (_SQUARE + 0.5) * (row.box_px[2:] - row.box_px[:2])
+        return cls(row.image(), cv2.transform(points[None], row.to_region)[0], complete=complete)
+
+    def emptied(self, rng: np.random.Generator) -> "Layer":
+        """With its hand painted over, and some other part for its subject: a face, an arm, the room."""
+        if not self.hand and rng.random() < 0.6:
+            return self
+        pixels, (x, y, side), size = self.pixels.copy(), place_of(tight_box(self.points_px)), self.pixels.shape[1::-1]
+        hidden, outline = np.zeros(pixels.shape[:2], np.uint8), cv2.convexHull(self.points_px.astype(np.int32))
+        cv2.fillConvexPoly(hidden, outline, 1)
+        cv2.polylines(hidden, [outline], True, 1, max(int(0.3 * side), 1))
+        cv2.copyTo(cv2.resize(background(rng, SIZE), size), hidden, pixels)
+        centre = max(rng.uniform(0.2, 0.8, (2, 2)) * size, key=lambda centre: np.hypot(*(centre - (x, y))))
+        return replace(
+            self, pixels=pixels, points_px=centre + _SQUARE * min(size) * 0.8 * 0.15 ** rng.random(), hand=False
+        )
+
+
+@dataclass
+class Collage:
+    pixels: np.ndarray
+    unchecked: np.ndarray | float = 0.0  # 1 where there may be a hand without a label
+    hands: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)  # points, and which of them show
+
+    def lay(self, layer: Layer, place: np.ndarray, roll_deg: float = 0.0, mirrored: bool = False) -> np.ndarray:
+        """Puts the layer's subject at `place`, and returns where its points now are."""
+        turn = cv2.getRotationMatrix2D((0, 0), roll_deg, 1)[:, :2] * (-1 if mirrored else 1, 1)
+        now = place_of(tight_box(layer.points_px @ turn.T))
+        scale, size = place[2] / now[2], self.pixels.shape[1::-1]
+        matrix = np.c_[scale * turn, place[:2] - scale * now[:2]]
+        points, pixels = cv2.transform(layer.points_px[None], matrix)[0], layer.pixels
+        if scale < 0.45:
+            pixels = cv2.blur(pixels, (int(0.45 / scale) * 2 + 1,) * 2)
+        cover = np.full(pixels.shape[:2], 255, np.uint8) if layer.cover is None else layer.cover
+        share = cv2.warpAffine(cover, matrix, size) / np.float32(255)
+        pixels = cv2.warpAffine(pixels, matrix, size, borderMode=cv2.BORDER_REPLICATE)
+        self.pixels = cv2.blendLinear(pixels, self.pixels, share, 1 - share)
+        self.unchecked = self.unchecked + share * ((not layer.complete) - self.unchecked)
+        for under, shows in self.hands:
+            x, y = np.clip(under, 0, np.subtract(size, 1)).astype(int).T
+            shows &= share[y, x] < 0.5
+        if layer.hand:
+            self.hands.append((points, ((points >= 0) & (points < size)).all(axis=1)))
+        return points
+
+
+def make_collages(
+    rows: Sequence[Row], complete: Sequence[bool], rendered: Sequence[Layer], rng: np.random.Generator
+) -> Batch:
+    """A picture for each row. `complete` says of each row that its picture has no other hand.
+
+    crops [B,1,H,W,3]; places [B,M,3], zero where there are fewer hands, and whether each is clear [B,M];
+    unchecked [B,H/8,W/8], true where the picture may show hands that have no label.
+    """
+    layers, pictures = list(map(Layer.stored, rows, complete)), []
+    rooms = [layer for layer in layers if not layer.complete and not photometric.on_white(layer.pixels)]
+    rooms = rooms + _EMPTY_WEIGHT * [layer for layer in layers if not layer.hand] or layers
+    for layer in layers:
+        collage = _ground(rooms[rng.integers(len(rooms))].emptied(rng), rng)
+        if rng.random() < 0.5:
+            if photometric.on_white(layer.pixels) and rng.random() < 0.75:
+                layer = replace(layer, cover=(255 * photometric.off_white(layer.pixels)).astype(np.uint8))
+            collage.lay(layer, _place(rng), _roll(rng), rng.random() < 0.5)
+        for _ in range(rng.choice(_MOST_HANDS, p=_PASTED)):
+            place = _place(rng)
+            if collage.hands and rng.random() < 0.4:  # a person's other hand
+                near = place_of(tight_box(collage.hands[-1][0]))
+                place = near + near[2] * rng.normal(0, (0.6, 0.6, 0.1))
+            collage.lay(rendered[int(rng.integers(len(rendered)))], place, rng.uniform(0, 360), rng.random() < 0.5)
+        pictures.append(_finished(collage, rng))
+    return {key: np.stack([picture[key] for picture in pictures]) for key in pictures[0]}
+
+
+def _place(rng: np.random.Generator) -> np.ndarray:
+    """Half are as a close look has them: in the middle, and half the picture across."""
+    if rng.random() < 0.45:
+        return SIZE / 2 * np.exp(rng.normal(0, (0.18, 0.18, 0.2)))
+    side = np.exp(rng.uniform(*np.log(HAND_PX)))
+    return np.append(rng.uniform(0.3 * side, SIZE - 0.3 * side, 2), side)
+
+
+def _roll(rng: np.random.Generator) -> float:
+    return rng.uniform(-180, 180) if rng.random() < 0.6 else rng.normal(0, 10)
+
+
+def _ground(room: Layer, rng: np.random.Generator) -> Collage:
+    """Anything but a hand, placed as hands are."""
+    clutter = cv2.resize(background(rng, SIZE * int(rng.integers(1, 3))), (SIZE, SIZE))
+    if rng.random() < 0.4:
+        clutter = cv2.addWeighted(distractors.relief(rng), 1, clutter, gain := rng.uniform(0, 0.7), -120 * gain)
+    collage = Collage(clutter * (rng.random() < 0.85), np.zeros((SIZE, SIZE), np.float32))
+    if shown := rng.random() < 0.62:
+        collage.lay(room, _place(rng), _roll(rng), rng.random() < 0.5)
+    for _ in range(rng.choice(4, p=(0.55, 0.35, 0.07, 0.03) if shown else (0.1, 0.5, 0.25, 0.15))):
+        left, top, right, bottom = np.maximum(tight_box(room.points_px), 0).astype(int)
+        part = cv2.resize(room.pixels[top : bottom + 1, left : right + 1], (distractors.SIZE,) * 2)
+        pixels, cover = distractors.thing(rng, part if rng.random() < 0.6 else distractors.relief(rng))
+        thing = Layer(pixels, distractors.SIZE * (0.5 + 0.7 * _SQUARE), cover, hand=False)
+        collage.lay(thing, _place(rng) * (1, 1, 1.3), rng.uniform(0, 360))
+    return collage
+
+
+def _finished(collage: Collage, rng: np.random.Generator) -> Batch:
+    pixels = cv2.transform(collage.pixels, photometric.colour_matrix(0.3, rng))
+    if rng.random() < 0.4:
+        pixels = photometric.restyled(pixels, rng)
+    if rng.random() < 0.12:
+        pixels = cv2.filter2D(pixels, -1, photometric.smear_kernel(SIZE, rng))
+    places, clear = np.zeros((_MOST_HANDS, 3), np.float32), np.zeros(_MOST_HANDS, bool)
+    for at, (points, shows) in enumerate(hand for hand in collage.hands if hand[1].mean() > _GONE):
+        places[at], clear[at] = place_of(tight_box(points)), shows.mean() >= _CLEAR
+    unchecked = np.asarray(collage.unchecked)[STRIDE // 2 :: STRIDE, STRIDE // 2 :: STRIDE] > 0.5
+    return {
+        "crops": pixels[None],
+        "follows": np.zeros(1, bool),
+        "places": places,
+        "clear": clear,
+        "unchecked": unchecked,
+    }

@@ -1,0 +1,66 @@
+"""The finder's network and losses."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from handcore.detector import STRIDE
+from handnets.contract import Losses, Network, State, TensorBatch
+from handnets.detector.settings import FinderSettings
+from handnets.layers.backbone import Backbone
+from handnets.layers.pyramid import pyramid_layers, top_down
+
+_UNIT_PX = 48.0  # stored weights depend on it
+# In hand sizes from its centre: cells within the first must find it, and within the second may.
+_CORE, _RIM = 0.18, 0.35
+_MAYBE_A_HAND = 0.85
+
+
+class FinderNet(Network):
+    def __init__(self, settings: FinderSettings, *, pretrained: bool) -> None:
+        super().__init__()
+        self.settings, width = settings, settings.width
+        self.backbone = Backbone(settings.backbone, pretrained=pretrained, strides=(STRIDE, 2 * STRIDE))
+        self.laterals, self.blends = pyramid_layers(self.backbone.channels, width)
+        self.head = nn.Conv2d(width, 4, 3, 1, 1)
+        self.head.weight.data.mul_(0.1)
+        self.head.bias = nn.Parameter(torch.tensor([-3.5, 0, 0, 0]))
+
+    def forward(self, crops: Tensor, state: State, follows: Tensor | None = None) -> tuple[Tensor, State]:
+        """[B, h, w, 4]: each cell's logit, and the place of its hand."""
+        pyramid = self.backbone(crops[:, 0].float())
+        features = top_down(pyramid, self.laterals, self.blends)
+        cells = self.head(functional.relu(features)).float().permute(0, 2, 3, 1)
+        side = _UNIT_PX * cells[..., 3:].clamp(-2, 2).exp()
+        return torch.cat([cells[..., :1], _centres(cells) + 0.3 * side * cells[..., 1:3], side], dim=3), state
+
+    def cells(self, pictures: Tensor) -> Tensor:
+        """What a `FinderBackend` computes, in tensors."""
+        cells, _ = self(pictures.permute(0, 3, 1, 2)[:, None], {})
+        return torch.cat([cells[..., :1].sigmoid(), cells[..., 1:]], dim=3)
+
+    def losses(self, output: Tensor, batch: TensorBatch) -> Losses:
+        places, cells = batch["places"], output.flatten(1, 2)
+        reach = places[:, None, :, 2].clamp(min=0.75 * STRIDE / _CORE)  # so that every hand has a cell
+        offs = (_centres(output).flatten(0, 1)[:, None] - places[:, None, :, :2]).norm(dim=3) / reach
+        off, owner = torch.where(places[:, None, :, 2] > 0, offs, 9).min(dim=2)
+        wanted = places.gather(1, owner[..., None].expand(-1, -1, 3))
+        side, clear = wanted[..., 2].clamp(min=1), batch["clear"].gather(1, owner)
+        core, rim = clear & (off < _CORE), off < _RIM
+        share = 1 / (torch.pi * (_CORE * reach[:, 0].gather(1, owner) / STRIDE) ** 2)  # a hand's cells sum to about 1
+
+        logit, chance = cells[..., 0], cells[..., 0].detach().sigmoid()
+        # A set that labels one hand in a picture may show others, so there a confident finding is left alone.
+        unlabelled = batch["unchecked"].flatten(1) & (chance > _MAYBE_A_HAND) & (off > 1)
+        # Hands that nobody could make out count for less, or they would teach it to guess.
+        missed = functional.softplus(-logit) * (chance + 0.05).sqrt() * core * share
+        false = functional.softplus(logit) * (chance + 0.05) * ~(rim | unlabelled)
+        errors = (cells[..., 1:3] - wanted[..., :2]).abs().sum(dim=2) / side + (cells[..., 3] / side).log().abs()
+        terms = {"missed": missed, "false": 0.5 * false, "place": errors * (clear & rim) * share * 0.6}
+        return Losses({name: term.sum(dim=1).mean() for name, term in terms.items()})
+
+
+def _centres(cells: Tensor) -> Tensor:
+    """[h, w, 2] in pixels, of [B, h, w, 4] cells."""
+    down, across = (torch.arange(count, device=cells.device) * STRIDE + (STRIDE - 1) / 2 for count in cells.shape[1:3])
+    return torch.stack(torch.meshgrid(across, down, indexing="xy"), dim=2)

@@ -1,0 +1,1 @@
+"""The training loop, with its step, optimiser, schedule and checkpoints."""

@@ -1,0 +1,1 @@
+"""A trained network as a model folder, a prediction backend or an ONNX graph."""

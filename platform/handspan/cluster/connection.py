@@ -1,0 +1,166 @@
+"""Joining a Ray cluster, or starting a private one that stays on loopback and contacts nothing outside."""
+
+import json
+import logging
+import os
+import secrets
+import signal
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from handcore.errors import InputError
+from handspan.env import release
+from handspan.env.console import say
+from handspan.env.settings import Settings, redacted
+
+# Workers' errors come back as exceptions, and their logs stay in Ray's session folder.
+_QUIET: dict[str, Any] = {"logging_level": logging.WARNING, "log_to_driver": False}
+_OBJECT_STORE_BYTES_PER_CORE = 256 * 2**20
+# Ray keeps the first token that a process reads, so every private Ray of this process gets the same one.
+_PRIVATE_TOKEN = secrets.token_hex(32)
+
+
+def local_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def connected(settings: Settings, logical_cpus: int = 0) -> Iterator[None]:
+    """Ray, for the length of the block. A private one offers at least `logical_cpus`."""
+    address = _reachable(settings.ray_address) if settings.ray_address else None
+    if address is None:
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on any system: one node, on loopback
+    import ray
+
+    if ray.is_initialized():
+        configure_data()
+        yield
+        return
+    on_terminate = signal.getsignal(signal.SIGTERM)
+    with tempfile.TemporaryDirectory(prefix="handspan-ray-") as home:
+        try:
+            if address:
+                _join(address)
+            else:
+                _start_private(Path(home), max(logical_cpus, local_cores()))
+            signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler skips our cleaning up
+            configure_data()
+            yield
+        finally:
+            ray.shutdown()
+
+
+def nodes() -> list[dict[str, float]]:
+    """The resources of each living node."""
+    import ray
+
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
+def this_node() -> dict[str, str]:
+    """A label selector for the caller's node."""
+    import ray
+
+    return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+
+
+def autoscaling_limits() -> dict[str, int] | None:
+    """The most that the cluster can grow to, or None if it does not grow."""
+    from ray._private.state import state
+
+    return state.get_max_resources_from_cluster_config()
+
+
+def require_shared_storage(settings: Settings) -> None:
+    if len(nodes()) <= 1 and not autoscaling_limits():
+        return
+    if settings.tracking_file:
+        say("note: the other nodes cannot see this node's registry. Set MLFLOW_TRACKING_URI to an MLflow server.")
+    if not settings.storage.remote:
+        import ray
+
+        marker = settings.storage / f".probe-{secrets.token_hex(4)}"
+        marker.write("probe", b"")
+        try:
+            look = ray.remote(num_cpus=0)(lambda: marker.read("probe") is not None)
+            alive = [node["NodeID"] for node in ray.nodes() if node["Alive"]]
+            seen = ray.get([look.options(label_selector={"ray.io/node-id": id_}).remote() for id_ in alive])
+        finally:
+            marker.delete()
+        if not all(seen) or len(seen) == 1:
+            raise InputError(
+                f"HANDSPAN_STORAGE={settings.storage} is a folder on one machine, and this cluster has several "
+                "nodes. Use s3://bucket/prefix or a folder that every node mounts, and an MLflow server."
+            )
+
+
+def _reachable(address: Any) -> str:
+    """The address to give Ray, which itself would retry a dead one for minutes."""
+    if address == "auto":
+        return "auto"
+    parts = urlsplit(address if "://" in address else f"//{address}")
+    if parts.scheme in ("http", "https") and parts.hostname in ("127.0.0.1", "localhost"):
+        return "auto"  # set for `ray job submit`, on the head itself
+    try:
+        if parts.scheme:
+            raise ValueError("it is not HOST:PORT")
+        socket.create_connection((parts.hostname, parts.port or 6379), timeout=4).close()
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"RAY_ADDRESS={redacted(address)} cannot be joined: {error}. On a node of the cluster give the "
+            "head's HOST:6379; from elsewhere use `ray job submit`; unset it to run on this machine."
+        ) from None
+    return str(address)
+
+
+def _join(address: str) -> None:
+    import ray
+
+    # Workers must run the driver's code, not whichever copy is installed on their node.
+    job = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")).get("runtime_env") or {}
+    packages = [str(folder) for folder in release.package_folders()]
+    try:
+        ray.init(
+            address=address,
+            runtime_env=None if "py_modules" in job else {"py_modules": packages},
+            **_QUIET,
+        )
+    except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+        raise InputError(f"RAY_ADDRESS={address} cannot be joined: {error}") from None
+
+
+def _start_private(home: Path, cpus: int) -> None:
+    import ray
+
+    # Ray's dashboard process asks three cloud metadata services where it runs, unless it finds this file in
+    # its home. Workers get the real home back, for their AWS credentials.
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    real_home = str(Path.home())
+    os.environ.setdefault("RAY_AUTH_TOKEN", _PRIVATE_TOKEN)
+    os.environ["HOME"] = str(home)
+    try:
+        ray.init(
+            address="local",
+            num_cpus=cpus,
+            include_dashboard=False,
+            object_store_memory=_OBJECT_STORE_BYTES_PER_CORE * max(min(local_cores(), 32), 4),
+            runtime_env={"env_vars": {"HOME": real_home}},
+            **_QUIET,
+        )
+    finally:
+        os.environ["HOME"] = real_home
+
+
+def configure_data() -> None:
+    import ray.data
+
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = context.print_on_execution_start = False
+    context.execution_options.preserve_order = True
+    context.raise_original_map_exception = True
+    logging.getLogger("ray.data").setLevel(logging.ERROR)

@@ -1,0 +1,1 @@
+"""`handspan predict` and its writers."""

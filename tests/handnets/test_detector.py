@@ -1,0 +1,184 @@
+"""Training a finder, and carrying it from model to model."""
+
+import json
+import shutil
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+import handspan
+from handcore.detector import STRIDE, Finder, apart, place_of
+from handcore.skeleton import tight_box
+from handdata.collages import Collage, Layer, make_collages
+from handdata.rendering.scene import Scene
+from handnets.detector.settings import FinderSettings
+from handnets.loop.schedule import Schedule
+from handnets.loop.step import Stepper
+from handnets.packaging.backend import TorchFinderBackend
+from handnets.packaging.folder import save_model
+from handspan.config.loading import load_recipe
+from handspan.export.folder import export
+from handspan.registry.models import open_model
+from helpers import TINY, mlflow, registered, rows_of, run, run_json, tiny_model, trained_on, write
+
+TINY_FINDER = FinderSettings("test_resnet", pretrained=False, width=16)
+HAND = Layer.rendered(Scene(4))
+TRACK = """
+import json, sys, numpy
+for name in "torch scipy av handspan handnets handdata".split():
+    sys.modules[name] = None
+sys.path.insert(0, sys.argv[1])
+from predict import load
+tracker = load().tracker()
+print(json.dumps([[hand.to_json() for hand in tracker.update(frame)] for frame in numpy.load(sys.argv[2])]))
+"""
+
+
+def on_grey(size, *places, turn=(0, False)):
+    collage = Collage(np.full((*size, 3), 40, np.uint8))
+    for place in places:
+        collage.lay(HAND, np.array(place, float), *turn)
+    return collage.pixels
+
+
+@pytest.fixture(scope="module")
+def taught():
+    """A finder that knows one rendered hand, on grey, in the three orientations that confirm a sighting."""
+    torch.manual_seed(0)
+    net, rng = TINY_FINDER.build(fresh=False), np.random.default_rng(0)
+    stepper = Stepper(net.train(), Schedule(1, precision="fp32"), torch.device("cpu"))
+    for step in range(150):
+        places = np.c_[rng.uniform(24, 72, (8, 2)), rng.uniform(24, 60, 8)] * (np.arange(8) > 1)[:, None]
+        turns = [((0, False), (180, False), (90, True))[at % 3] for at in range(8)]
+        crops = [on_grey((96, 96), *[p] * bool(p[2]), turn=turn) for p, turn in zip(places, turns, strict=True)]
+        batch = {
+            "crops": np.stack(crops)[:, None],
+            "follows": np.zeros((8, 1), bool),
+            "places": places[:, None].astype(np.float32),
+            "clear": np.ones((8, 1), bool),
+            "unchecked": np.zeros((8, 12, 12), bool),
+        }
+        stepper(batch, 6e-3 * min(1, (150 - step) / 80))
+    return net.eval()
+
+
+@pytest.fixture(scope="module")
+def with_finder(taught, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("with-finder")
+    save_model(tiny_model(), folder, trained_on("research only", ["theirs"]), taught)
+    return folder
+
+
+def test_it_learns_where_hands_are_at_any_picture_size(taught):
+    finder, places = Finder(TorchFinderBackend(taught)), np.array([(150, 200, 110), (520, 260, 150)], float)
+    found = sorted((one.place for one in finder.find(on_grey((421, 700), *places))), key=lambda place: place[0])
+    assert len(found) == 2
+    assert all(apart(one, place) < 0.2 for one, place in zip(found, places, strict=True))
+    assert finder.find(on_grey((421, 700))) == []
+
+
+def test_a_runtimes_rounding_moves_no_place(taught):
+    backend, picture = TorchFinderBackend(taught), on_grey((421, 700), (150, 200, 110))
+    [one], [other] = Finder(backend).find(picture), Finder(lambda given: backend(given) + 1e-4).find(picture)
+    assert np.array_equal(one.place, other.place)
+
+
+@pytest.mark.parametrize(("unchecked", "punished"), [(False, True), (True, False)])
+def test_finding_an_unlabelled_hand_is_punished_only_where_every_hand_has_a_label(unchecked, punished):
+    cells = torch.tensor([-9.0, 20, 20, 24]).repeat(1, 12, 12, 1)
+    cells[0, 10, 10, 0] = 3
+    batch = {"places": torch.tensor([[[20.0, 20, 24]]]), "clear": torch.ones(1, 1, dtype=torch.bool)}
+    terms = (
+        TINY_FINDER.build(fresh=False).losses(cells, batch | {"unchecked": torch.full((1, 12, 12), unchecked)}).terms
+    )
+    assert (terms["false"] > 0.01) == punished
+
+
+def test_collages_have_none_to_several_hands_and_mark_pictures_with_partial_labels(hands):
+    rows, rng = rows_of(hands), np.random.default_rng(0)
+    whole, partial = (make_collages(rows, [complete] * len(rows), [HAND], rng) for complete in (True, False))
+    assert {0, 1, 2} <= set((whole["places"][..., 2] > 0).sum(axis=1))
+    assert (whole["unchecked"].any(), partial["unchecked"].any()) == (False, True)
+    assert whole["unchecked"].shape[1] * STRIDE == whole["crops"].shape[2]
+
+
+@pytest.mark.parametrize(("roll_deg", "mirrored"), [(0, False), (70, True), (-130, False)])
+def test_a_laid_hands_pixels_follow_its_points(roll_deg, mirrored):
+    dot = np.zeros_like(HAND.pixels)
+    x, y = HAND.points_px[8].round().astype(int)
+    dot[y - 2 : y + 3, x - 2 : x + 3] = 255
+    collage = Collage(np.zeros((96, 96, 3), np.uint8))
+    points = collage.lay(Layer(dot, HAND.points_px), np.array([50, 40, 60.0]), roll_deg, mirrored)
+    assert place_of(tight_box(points)) == pytest.approx((50, 40, 60))
+    assert np.argwhere(collage.pixels[..., 0] > 100).mean(axis=0)[::-1] == pytest.approx(points[8], abs=1)
+
+
+def test_an_export_finds_and_tracks_as_the_library_does_with_nothing_else_installed(with_finder, tmp_path):
+    export(open_model(str(with_finder)), tmp_path / "out")
+    frames = np.stack([on_grey((200, 300), *[(120 + 3 * at, 100, 80)] * (at < 3)) for at in range(4)])
+    np.save(tmp_path / "frames.npy", frames)
+    theirs = json.loads(run([sys.executable, "-c", TRACK, tmp_path / "out", tmp_path / "frames.npy"]).stdout)
+    tracker = handspan.load(with_finder).tracker()
+    ours = [tracker.update(frame) for frame in frames]
+    assert [len(hands) for hands in theirs] == [len(hands) for hands in ours] == [1, 1, 1, 0]
+    np.testing.assert_allclose(theirs[2][0]["joints_mm"], ours[2][0].joints_mm, atol=0.1)
+
+
+def test_a_finder_is_attached_to_any_model_with_its_terms(with_finder, model_folder, cli, tmp_path):
+    own, empty = registered(tiny_model(crop_size=96), trained_on("mine")), on_grey((90, 120))
+    code, out, _ = cli("attach", own, "--finder", with_finder)
+    assert (code, out) == (0, "models:/hand/2\n")
+    joined, before = handspan.load(out.strip()), handspan.load(own)
+    assert (joined.predict(empty), len(before.predict(empty))) == ([], 1)
+    assert np.array_equal(*(model.predict(empty, (9, 9, 60, 60))[0].joints_mm for model in (joined, before)))
+    assert joined.lineage.licences == ["mine", "research only"]
+    assert joined.lineage.training_groups.among(["theirs", "another"]) == ["theirs"]
+
+    assert cli("attach", model_folder, "--finder", "models:/hand/2", "--out", tmp_path / "new")[0] == 0
+    assert handspan.load(tmp_path / "new").finder
+    for arguments, cause in (
+        ((own, "--finder", model_folder), "has no finder"),
+        ((model_folder, "--finder", with_finder), "--out FOLDER or --name"),
+        ((own, "--finder", with_finder, "--out", tmp_path / "new"), "new or empty"),
+    ):
+        code, _, error = cli("attach", *arguments)
+        assert (code, cause in error) == (2, True)
+
+
+def test_a_damaged_finder_is_named(with_finder, tmp_path):
+    write(shutil.copytree(with_finder, tmp_path / "copy") / "finder.safetensors", b"cut")
+    with pytest.raises(handspan.InputError, match="not a usable model folder"):
+        handspan.load(tmp_path / "copy")
+
+
+def test_the_finder_follows_the_recipes_data_size_and_terms():
+    assert all(load_recipe(name).finder for name in ("general", "general-small"))
+    finder = load_recipe("general-clean", {"model.pretrained": "false", "train.steps": 10}).finder
+    assert ([one.name for one in finder.data.train], finder.model.pretrained, finder.train.steps) == (
+        ["synthetic"],
+        False,
+        10,
+    )
+    assert load_recipe("general-small", {"finder": None}).finder is None
+    with pytest.raises(handspan.InputError, match="backbone"):
+        load_recipe("general-small", {"finder.model.bacbone": "a"})
+
+
+@pytest.mark.cluster
+def test_a_recipe_trains_a_finder_which_can_be_trained_alone_and_which_fine_tuning_keeps(hands):
+    keys = ["data.train=hands", "train.steps=3", "train.batch_size=4"]
+    small = ["finder.model={backbone: test_resnet, pretrained: false}", "finder.train={batch_size: 4, steps_factor: 1}"]
+
+    def trained(*arguments):
+        result = run_json("train", *arguments, *keys)
+        loaded = open_model(result["model"])
+        return result, loaded.model.regressor.weight, loaded.finder.head.weight
+
+    first, pose, finder = trained("scat-plain", *TINY, *small)
+    assert {"finder/found", "loss/missed", "val/mpjpe_mm"} <= mlflow().get_run(first["run_id"]).data.metrics.keys()
+    _, same_pose, other_finder = trained("finder", f"init_from={first['model']}", *small)
+    assert (torch.equal(pose, same_pose), torch.equal(finder, other_finder)) == (True, False)
+    _, other_pose, same_finder = trained("finetune", f"init_from={first['model']}")
+    assert (torch.equal(pose, other_pose), torch.equal(finder, same_finder)) == (False, True)

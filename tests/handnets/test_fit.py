@@ -1,0 +1,158 @@
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import torch.distributed as dist
+
+from handcore.errors import InputError, RunError
+from handdata.batches import Augmentation
+from handnets.loop.checkpoint import BEST, LATEST, Checkpoints, Progress
+from handnets.loop.fit import Report, fit
+from handnets.loop.schedule import Schedule
+from handnets.scat.settings import ScatLoss
+from handspan.env.location import Location
+from handspan.training.plan import Plan
+from handspan.training.stream import Crops, Stream
+from helpers import store, tiny_model, wait_until
+from services import running
+
+SCHEDULE = Schedule(6, learning_rate=2e-3, log_every=1, validate_every=2, checkpoint_every=2, precision="fp32")
+
+
+def stream_of(dataset, steps=6, **augment):
+    crop = tiny_model().crop
+    return Stream.of([dataset.row_groups], [1], Crops(crop, Augmentation(**augment)), steps=steps, batch_size=8, seed=0)
+
+
+def checkpoints(folder):
+    return Checkpoints(Location(str(folder)))
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_the_fast_path_learns(hands, tmp_path, device):
+    batch, reports = next(stream_of(hands).batches()), []
+    schedule = Schedule(40, learning_rate=5e-3, log_every=5)
+    fit(
+        tiny_model(),
+        lambda _: [batch] * 40,
+        reports.append,
+        checkpoints(tmp_path),
+        schedule=schedule,
+        device=torch.device(device),
+    )
+    assert reports[-1].metrics["train/mpjpe_mm"] < 0.6 * reports[0].metrics["train/mpjpe_mm"]
+
+
+def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(hands, tmp_path):
+    stream, whole, resumed, steps = stream_of(hands), tiny_model(), tiny_model(), []
+    fit(whole, stream.batches, lambda _: None, checkpoints(tmp_path / "whole"), schedule=SCHEDULE)
+
+    def die(report):
+        if report.step == 3:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fit(tiny_model(), stream.batches, die, checkpoints(tmp_path / "broken"), schedule=SCHEDULE)
+    fit(resumed, stream.batches, lambda r: steps.append(r.step), checkpoints(tmp_path / "broken"), schedule=SCHEDULE)
+    assert steps == [3, 4, 5, 6]
+    torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), rtol=0, atol=0)
+
+
+def test_best_and_latest_are_kept_apart(hands, tmp_path):
+    scores, seen, kept = {2: 5.0, 4: 1.0, 6: 3.0}, {}, checkpoints(tmp_path)
+
+    def validate(model, step):
+        seen[step] = model.side.weight.detach().clone()
+        return Report(step, score=scores[step])
+
+    fit(tiny_model(), stream_of(hands).batches, lambda _: None, kept, schedule=SCHEDULE, validate=validate)
+    assert (kept.progress(BEST), kept.progress(LATEST)) == (Progress(4, 1.0), Progress(6))
+    kept.restore(BEST, best := tiny_model())
+    assert torch.equal(best.side.weight, seen[4])
+
+
+def test_a_diverged_run_stops_and_keeps_its_last_sound_checkpoint(hands, tmp_path):
+    batches, kept = list(stream_of(hands).batches()), checkpoints(tmp_path)
+    batches[3]["joints_mm"][:] = np.nan
+    with pytest.raises(RunError, match="diverged by step 4"):
+        fit(tiny_model(), lambda _: batches, lambda _: None, kept, schedule=SCHEDULE)
+    assert kept.progress(LATEST).step == kept.progress(BEST).step == 2
+
+
+def test_a_damaged_checkpoint_is_named(tmp_path):
+    (tmp_path / LATEST).write_bytes(b"not a checkpoint")
+    with pytest.raises(InputError, match=r"latest\.safetensors is damaged"):
+        checkpoints(tmp_path).progress(LATEST)
+
+
+def test_the_rate_warms_up_and_decays():
+    rates = [Schedule(100, learning_rate=1, warmup=0.1).rate(step) for step in range(1, 101)]
+    assert rates[:10] == pytest.approx(np.arange(1, 11) / 10)
+    assert all(np.diff(rates[9:]) < 0)
+    assert 0 < rates[-1] < 0.001
+
+
+def _rank(rank, folder, stream):
+    torch.set_num_threads(1)
+    dist.init_process_group("gloo", f"file://{folder}/rendezvous", rank=rank, world_size=2)
+    for weight in (10, 0):
+        model = tiny_model(loss=ScatLoss(joints_3d=0, joints_2d=0, side=0, pose_length=weight), mask_rate=0)
+        mine = [{name: array[rank::2] for name, array in batch.items()} for batch in stream.batches()]
+        kept = checkpoints(folder / str(weight))
+        fit(model, lambda _, b=mine: b, lambda _: None, kept, schedule=replace(SCHEDULE, steps=3))
+        weights = dict(model.named_parameters()) | {"average": model.pose_length.average}
+        torch.save({name: value.detach() for name, value in weights.items()}, folder / f"{weight}-{rank}.pt")
+    dist.destroy_process_group()
+
+
+def test_under_ddp_pose_length_alone_moves_the_weights_and_the_ranks_stay_equal(hands, tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    torch.multiprocessing.spawn(_rank, (tmp_path, stream_of(hands, steps=3)), nprocs=2)
+    first, second, without = (torch.load(tmp_path / name) for name in ("10-0.pt", "10-1.pt", "0-0.pt"))
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+    assert first["average"] > 0
+    for name, start in tiny_model().named_parameters():
+        assert torch.equal(without[name], start)
+        if name in ("transformer.blocks.0.qkv.weight", "to_tokens.weight", "backbone.net.conv1.0.weight"):
+            assert not torch.equal(first[name], start), name
+
+
+def test_every_batch_has_its_share_of_sources_a_hundred_times_apart():
+    plan = Plan([np.full(1000, 16), np.full(10, 16), np.array([3, 1])], [5, 3, 2], batch_size=40, seed=1)
+    sources = np.concatenate([plan.window(index)[..., 0] for index in range(5)])
+    counts = np.array([np.bincount(batch) for batch in sources])
+    np.testing.assert_allclose(counts.mean(axis=0) / 40, [0.5, 0.3, 0.2], atol=0.001)
+    assert np.abs(counts - [20, 12, 8]).max() <= 1
+
+
+def test_a_pass_shows_each_row_once_in_an_order_that_follows_the_seed():
+    sizes = np.array([16] * 250 + [7, 9] * 6)  # 4096 rows: two windows
+    plan = Plan([sizes], [1], batch_size=32, seed=1)
+    passes = [np.concatenate([plan.window(2 * n), plan.window(2 * n + 1)]).reshape(-1, 3) for n in range(2)]
+    for draws in passes:
+        assert sorted(map(tuple, draws[:, 1:])) == [(group, row) for group, n in enumerate(sizes) for row in range(n)]
+    assert not np.array_equal(*passes)
+    assert len(set(plan.window(0)[0, :, 1])) > 20
+    assert np.array_equal(plan.window(3), replace(plan).window(3))
+    assert not np.array_equal(plan.window(3), replace(plan, seed=2).window(3))
+
+
+WRITER = """
+import itertools, sys
+from handspan.env.location import Location
+for turn in itertools.count():
+    Location(sys.argv[1]).write("latest", bytes([turn % 256]) * 24_000_000)
+"""
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_kill_during_a_checkpoints_write_leaves_a_whole_one(tmp_path, request, remote):
+    if remote:
+        request.getfixturevalue("s3")
+    folder = store().storage / "run"
+    with running([sys.executable, "-c", WRITER, folder], tmp_path / "log") as writer:
+        wait_until(lambda: folder.read("latest", 1) not in (None, b"\0"), writer)
+    data = folder.read("latest")
+    assert data == data[:1] * 24_000_000

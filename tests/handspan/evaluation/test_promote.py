@@ -1,0 +1,64 @@
+import json
+
+import mlflow
+import numpy as np
+import torch
+
+import handspan
+from handcore.lineage import Lineage
+from handdata.rendering.scene import Scene
+from handspan.config.recipe import FINDER
+from handspan.env.settings import Settings
+from handspan.readers import synthetic
+from helpers import encoded, ingest_here, registered, samples_of, tiny_model
+
+
+def constant(dataset, off_mm=0.0, then_a_finder_on=None):
+    """A version that was validated on `dataset`, and is about `off_mm` further from it than the best such one."""
+    model = tiny_model(iterations=0)
+    for weight in model.transformer.blocks[-1].shrink.parameters():
+        torch.nn.init.zeros_(weight)
+    model.template_mm.zero_()[1:, 2] = off_mm
+    lineage = {"datasets": [{"name": str(dataset), "role": "val", "stage": "train"}]}
+    if then_a_finder_on:
+        lineage = {"datasets": [{"name": then_a_finder_on, "role": "val", "stage": FINDER}], "ancestors": [lineage]}
+    return registered(model, Lineage.from_json(lineage))
+
+
+def test_promotion_compares_refuses_and_rolls_back(cli):
+    data = ingest_here(synthetic.read(16, clip_share=0), synthetic.ORIGIN, "few", "val")
+    assert len(samples_of(data)) == 16
+    middling, good, bad, broken = (constant(data, off) for off in (500, 100, 900, torch.nan))
+
+    def champion():
+        return handspan.load("models:/hand@champion").name
+
+    assert cli("rollback", "hand")[0] == 2
+    assert (cli("promote", middling)[0], champion()) == (0, middling)
+    code, out, error = cli("promote", bad, "--json")
+    [score] = json.loads(out)["scores"]
+    assert (code, "is worse" in error, champion()) == (1, True, middling)
+    assert (score["data"], score["candidate"] > score["champion"] + 300) == ("few@1:val", True)
+    code, _, error = cli("promote", broken, "--force")
+    assert (code, "not finite" in error, champion()) == (2, True, middling)
+    assert (cli("promote", good)[0], cli("promote", good)[0], champion()) == (0, 0, good)
+    assert (cli("promote", bad, "--force")[0], champion()) == (0, bad)
+    assert (cli("rollback", "hand")[0], champion()) == (0, good)
+    assert (cli("rollback", "models:/hand@champion")[0], champion()) == (0, middling)
+    code, _, error = cli("rollback", "hand")
+    assert (code, "no earlier promotion" in error, champion()) == (2, True, middling)
+
+    other = ingest_here(synthetic.read(8, seed=1), synthetic.ORIGIN, "other", "val")
+    scores = json.loads(cli("promote", constant(other, then_a_finder_on="scenes"), "--json")[1])["scores"]
+    assert [score["data"] for score in scores] == ["few@1:val", "other@1:val"]
+    for arguments, cause in (([good, "--alias", "latest"], "--alias"), (["."], "not a registered version")):
+        code, _, error = cli("promote", *arguments)
+        assert (code, cause in error) == (2, True)
+
+
+def test_mlflow_loads_a_version_and_agrees(monkeypatch):
+    uri, image = registered(tiny_model()), Scene(0).render()
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", Settings.from_environment().tracking_uri)
+    hints = {"box": "40,40,180,180", "side": "left", "hand_length": 175.5}
+    [[hand]] = mlflow.pyfunc.load_model(uri).predict({"image": encoded(image, "PNG"), **hints})
+    np.testing.assert_allclose(hand["wrist_mm"], handspan.load(uri).predict(image, **hints)[0].wrist_mm, atol=0.01)

@@ -1,0 +1,150 @@
+"""`handspan predict` on video files."""
+
+import csv
+import json
+import struct
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+
+import handspan
+import puppets
+from handcore.drawing import FINGER_COLOURS
+from handcore.images import encode_png
+from handspan.env.location import Location
+from handspan.media.inputs import find_sources
+from handspan.media.video import open_video
+from helpers import write
+from puppets import RED, frame
+
+FRAMES = [frame((RED, 100 + 4 * at, 120)) for at in range(45)]
+
+
+@pytest.fixture(autouse=True)
+def model(monkeypatch):
+    monkeypatch.setattr(handspan, "load", lambda _: puppets.predictor())
+    monkeypatch.setattr("handspan.inference.predicting.on_onnx", lambda predictor: predictor)
+
+
+def filmed(path, frames=FRAMES, times_ms=None, codec="libx264", sound_s=0, aspect=None, **options):
+    with av.open(str(path), "w", options=options) as container:
+        stream = container.add_stream(codec, 25, options={"g": "10"}, bit_rate=2_000_000)
+        stream.height, stream.width = frames[0].shape[:2]
+        stream.codec_context.time_base = Fraction(1, 1000 if times_ms else 25)
+        if aspect:
+            stream.codec_context.sample_aspect_ratio = aspect
+        sound = container.add_stream("aac", 8000, layout="mono") if sound_s else None
+        for at, rgb in enumerate(frames):
+            picture = av.VideoFrame.from_ndarray(np.ascontiguousarray(rgb), format="rgb24")
+            picture.pts = times_ms[at] if times_ms else at
+            container.mux(stream.encode(picture))
+        container.mux(stream.encode(None))
+        if sound:
+            silence = av.AudioFrame.from_ndarray(np.zeros((1, 8000 * sound_s), np.float32), "fltp", "mono")
+            silence.sample_rate, silence.pts = 8000, 0
+            container.mux(sound.encode(silence) + sound.encode(None))
+    return path
+
+
+def frames_of(path):
+    with open_video(str(path)) as video:
+        return list(video)
+
+
+def lines_of(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def test_a_video_gives_a_line_for_each_frame_an_overlay_and_a_bvh_file(cli, tmp_path):
+    times_ms = np.cumsum([0, *[20, 70, 33, 41] * 11]).tolist()
+    clip, out = filmed(tmp_path / "a: b.MP4", times_ms=times_ms), tmp_path / "out"
+    code, text, log = cli("predict", "m", clip, "--json", "--out", out / "a.csv", "--overlays", out, "--bvh", out)
+    lines = lines_of(text)
+    assert (code, "45/45" in log) == (0, True)
+    assert [(line["frame"], round(1000 * line["time_s"])) for line in lines] == list(enumerate(times_ms))
+    assert {(hand["track_id"], hand["side"]) for line in lines for hand in line["hands"]} == {(1, "right")}
+
+    rows = list(csv.DictReader((out / "a.csv").read_text().splitlines()))
+    assert [(row["frame"], row["track_id"]) for row in rows] == [(str(at), "1") for at in range(45)]
+    assert float(rows[9]["ring_pip_flexion_deg"]) == lines[9]["hands"][0]["angles_deg"]["ring_pip_flexion"]
+    assert float(rows[9]["rotation_13"]) == lines[9]["hands"][0]["wrist_rotation"][0][2]
+
+    drawn = frames_of(out / "a: b.MP4.overlay.mp4")
+    assert [round(1000 * one.time_s) for one in drawn] == times_ms
+    x, y = np.round(lines[30]["hands"][0]["joints_px"][20]).astype(int)
+    assert np.abs(drawn[30].rgb[y, x].astype(int) - FINGER_COLOURS[4]).max() < 60
+    assert (out / "a: b.MP4.1-right.bvh").read_text().startswith("HIERARCHY")
+
+
+@pytest.mark.parametrize(
+    ("name", "how"),
+    [
+        ("a.mov", {"sound_s": 4}),
+        ("a.mkv", {"sound_s": 4}),
+        ("a.webm", {"codec": "libvpx"}),
+        ("a.avi", {"codec": "mpeg4"}),
+        ("a.ts", {}),
+        ("a.mp4", {"movflags": "frag_keyframe+empty_moov"}),
+        ("narrow.mp4", {"frames": [one[:, ::2] for one in FRAMES], "aspect": Fraction(2)}),
+    ],
+)
+def test_every_kind_of_file_gives_the_same_frames(name, how, tmp_path):
+    frames = frames_of(filmed(tmp_path / name, **how))
+    assert [one.time_s for one in frames] == pytest.approx(np.arange(45) / 25)
+    assert np.abs(frames[30].rgb.astype(int) - FRAMES[30]).mean() < 3
+
+
+@pytest.mark.parametrize(("matrix", "turns"), [((0, 1, -1, 0), 1), ((-1, 0, 0, -1), 2), ((0, -1, 1, 0), 3)])
+def test_a_phones_video_is_turned_upright(matrix, turns, tmp_path):
+    data = filmed(tmp_path / "a.mp4", [np.rot90(FRAMES[0], turns)] * 2).read_bytes()
+    at, (a, b, c, d) = data.index(b"tkhd") + 44, (value << 16 for value in matrix)
+    path = write(tmp_path / "b.mp4", data[:at] + struct.pack(">5i", a, b, 0, c, d) + data[at + 20 :])
+    assert np.abs(frames_of(path)[0].rgb.astype(int) - FRAMES[0]).mean() < 3
+
+
+@pytest.mark.parametrize("kept", [0.5, 0.9])
+@pytest.mark.parametrize(
+    ("name", "how"), [("a.mp4", {"movflags": "faststart"}), ("a.mkv", {}), ("a.avi", {"codec": "mpeg4"})]
+)
+def test_a_truncated_video_keeps_its_frames_and_says_where_it_broke(name, how, kept, cli, tmp_path):
+    data, out = filmed(tmp_path / name, **how).read_bytes(), tmp_path / "out"
+    cut, picture = (
+        write(tmp_path / name, data[: int(kept * len(data))]),
+        write(tmp_path / "b.png", encode_png(FRAMES[0])),
+    )
+    code, _, error = cli("predict", "m", cut, picture, "--out", out / "a.jsonl", "--overlays", out, "--bvh", out)
+    *whole, broken, after = lines_of((out / "a.jsonl").read_text())
+    assert (code, 10 < len(whole) < 45, len(after["hands"])) == (2, True, 1)
+    assert f"after frame {len(whole) - 1}, at {(len(whole) - 1) / 25:.2f} s" in broken["error"]
+    assert broken["error"] in error
+    assert len(frames_of(out / f"{name}.overlay.mp4")) == len(whole)
+    assert f"Frames: {len(whole)}\n" in (out / f"{name}.1-right.bvh").read_text()
+
+
+def test_what_is_no_video_is_named(cli, tmp_path):
+    whole = filmed(tmp_path / "whole.mp4")
+    for data in (b"", b"words", whole.read_bytes()[:3000], b"ffconcat version 1.0\nfile whole.mp4\n"):
+        code, _, error = cli("predict", "m", write(tmp_path / "a.mp4", data))
+        assert (code, "a.mp4: not a video" in error) == (2, True)
+    code, _, error = cli("predict", "m", "webcam:9999")
+    assert (code, "webcam cannot be opened" in error) == (2, True)
+
+
+def test_a_summary_names_each_track_and_a_video_on_s3_is_read(s3, cli, tmp_path):
+    Location("s3://hands/clips").write("a.mp4", filmed(tmp_path / "a.mp4").read_bytes())
+    code, text, _ = cli("predict", "m", "s3://hands/clips", "--mirrored")
+    assert (code, text) == (0, "s3://hands/clips/a.mp4: 45 frames; track 1, a left hand, in 45\n")
+
+
+def test_a_folders_videos_count_only_if_it_has_no_pictures(tmp_path):
+    for name in ("photos/a.jpg", "photos/a.mov", "clips/b.mov", "clips/b.mov.overlay.mp4"):
+        write(tmp_path / name, b"")
+    sources = find_sources([str(tmp_path / "photos"), str(tmp_path / "clips"), "WebCam", "/dev/video2"])
+    assert [source.uri.removeprefix(f"{tmp_path}/") for source in sources] == [
+        "photos/a.jpg",
+        "clips/b.mov",
+        "webcam:0",
+        "webcam:2",
+    ]
