@@ -35,7 +35,7 @@ from handspan.store.reading import read_rows
 from handspan.training.job import Job
 from handspan.training.ray_train import run_on_ray
 from handspan.training.resources import place
-from handspan.training.stream import Crops, Stream
+from handspan.training.stream import BatchStream, Crops
 
 _STREAMED_ROWS = 3072
 _RENDERED = 256
@@ -66,9 +66,9 @@ class Pipeline:
     model: PoseModel
     batch_size: int
 
-    def stream(self, steps: int) -> Stream:
+    def stream(self, steps: int) -> BatchStream:
         groups, crop = [self.dataset.row_groups], self.model.crop
-        return Stream.of(groups, [1], Crops(crop, Augmentation()), steps=steps, batch_size=self.batch_size, seed=0)
+        return BatchStream.of(groups, [1], Crops(crop, Augmentation()), steps=steps, batch_size=self.batch_size, seed=0)
 
     def against_loader(self, connect: Callable) -> dict[str, float]:
         """Rows per second of CPU time, over all processes. The DataLoader is not charged for an idle Ray."""

@@ -18,7 +18,7 @@ import numpy as np
 import handspan
 from _peer import hand_from, run_peer
 from handcore.crop import Crop, CropSettings
-from handcore.predictor import Answer, Predictor, Query
+from handcore.predictor import CropRequest, Prediction, Predictor
 from handdata.protocols import PROTOCOLS, score
 from handdata.sample import Row
 from handspan.env.settings import Settings
@@ -41,43 +41,46 @@ _COLUMNS = (
     "ms_per_hand",
 )
 
-Run = tuple[list[Answer | None], dict[str, float]]  # an answer for each row, and times
+Run = tuple[list[Prediction | None], dict[str, float]]  # an answer for each row, and times
 
 
 def run_handspan(predictor: Predictor, rows: list[Row]) -> Run:
-    queries = [Query.around(row.box_px, row.camera, predictor.crop, row.pixels, "unknown", {}) for row in rows]
+    requests = [CropRequest.around(row.box_px, row.camera, predictor.crop, row.pixels, "unknown", {}) for row in rows]
     start = time.perf_counter()
-    answers = [predictor.answer([query])[0] for query in queries]
+    predictions = [predictor.predict_crops([request])[0] for request in requests]
     whole_ms, seconds = 1000 * (time.perf_counter() - start) / len(rows), []
-    for query, answer in list(zip(queries, answers, strict=True))[:40]:
+    for request, prediction in list(zip(requests, predictions, strict=True))[:40]:
         start = time.perf_counter()
-        predictor.answer([Query.of(query.crops[0], query.pixels[0], answer.hand.side, {})])
+        predictor.predict_crops([CropRequest.of(request.crops[0], request.pixels[0], prediction.hand.side, {})])
         seconds.append(time.perf_counter() - start)
-    return [*answers], {"ms_per_hand": whole_ms, "ms_per_crop": 1000 * float(np.median(seconds))}
+    return [*predictions], {"ms_per_hand": whole_ms, "ms_per_crop": 1000 * float(np.median(seconds))}
 
 
 def run_mediapipe(python: str, rows: list[Row], margin: float) -> Run:
     crops = [Crop.around(row.box_px, row.camera, CropSettings(_CROP_PX, margin)) for row in rows]
     found = run_peer(python, "crops", [row.pixels(crop) for row, crop in zip(rows, crops, strict=True)])
-    answers = [_in_the_box(hands, crop, margin) for hands, crop in zip(found.pop("hands"), crops, strict=True)]
-    return answers, found | {"margin": margin}
+    predictions = [_in_the_box(hands, crop, margin) for hands, crop in zip(found.pop("hands"), crops, strict=True)]
+    return predictions, found | {"margin": margin}
 
 
-def _in_the_box(hands: list[dict], crop: Crop, margin: float) -> Answer | None:
+def _in_the_box(hands: list[dict], crop: Crop, margin: float) -> Prediction | None:
     def off_centre(hand: dict) -> float:
         return float(np.abs((np.min(hand["shares"], axis=0) + np.max(hand["shares"], axis=0)) / 2 - 0.5).max())
 
     hand = min(hands, key=off_centre, default=None)
     if hand is None or off_centre(hand) > 0.5 / margin:
         return None
-    return Answer(hand_from(hand, crop, np.array(hand["shares"]) * crop.size - 0.5), {})
+    return Prediction(hand_from(hand, crop, np.array(hand["shares"]) * crop.size - 0.5), {})
 
 
 def scored(run: Run, rows: list[Row], shared: list[bool]) -> dict[str, float]:
-    answers, samples = list(compress(run[0], shared)), [row.sample for row in compress(rows, shared)]
-    numbers = score(answers, samples, PROTOCOLS["default"]).numbers
+    predictions, samples = list(compress(run[0], shared)), [row.sample for row in compress(rows, shared)]
+    numbers = score(predictions, samples, PROTOCOLS["default"]).numbers
     sides = np.array(
-        [answer.hand.side == row.sample.side if answer else np.nan for answer, row in zip(run[0], rows, strict=True)],
+        [
+            prediction.hand.side == row.sample.side if prediction else np.nan
+            for prediction, row in zip(run[0], rows, strict=True)
+        ],
         float,
     )
     rates = {
@@ -90,14 +93,14 @@ def scored(run: Run, rows: list[Row], shared: list[bool]) -> dict[str, float]:
 
 def compared(predictors: dict[str, Predictor], rows: list[Row], python: str) -> dict[str, dict[str, float]]:
     def cost(run: Run) -> float:
-        own = scored(run, rows, [answer is not None for answer in run[0]])
+        own = scored(run, rows, [prediction is not None for prediction in run[0]])
         return own["mpjpe_mm"] + own["miss_rate"] * (_MISS_MM - own["mpjpe_mm"])
 
     peer = min((run_mediapipe(python, rows, margin) for margin in _MARGINS), key=cost)
     runs = {f"MediaPipe {peer[1].pop('version')}": peer} | {
         name: run_handspan(p, rows) for name, p in predictors.items()
     }
-    return {name: scored(run, rows, [answer is not None for answer in peer[0]]) for name, run in runs.items()}
+    return {name: scored(run, rows, [prediction is not None for prediction in peer[0]]) for name, run in runs.items()}
 
 
 def main() -> None:

@@ -27,7 +27,7 @@ from handspan.env.settings import Settings
 from handspan.readers import reader_for, synthetic
 from handspan.store.datasets import Store
 from handspan.store.ingest import ingest, on_ray
-from handspan.training.stream import Crops, Stream
+from handspan.training.stream import BatchStream, Crops
 
 _CAMERAS, _FRAMES = 100, 500  # of each generated InterHand capture
 
@@ -40,7 +40,7 @@ def ingest_rows(kind: str, source: Path, settings: Settings) -> int:
 def stream_rows(settings: Settings) -> int:
     dataset = Store(settings.storage).open("data")
     crop, steps = CropSettings(128, 1.4), dataset.rows // 32
-    stream = Stream.of([dataset.row_groups], [1], Crops(crop, Augmentation()), steps=steps, batch_size=32, seed=0)
+    stream = BatchStream.of([dataset.row_groups], [1], Crops(crop, Augmentation()), steps=steps, batch_size=32, seed=0)
     return sum(len(batch["crops"]) for batch in stream.on_ray(0).iter_batches(batch_size=32))
 
 

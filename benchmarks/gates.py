@@ -11,12 +11,12 @@ from collections.abc import Sequence
 import numpy as np
 
 import handspan
-from handcore.predictor import Answer, Predictor, Query
+from handcore.predictor import CropRequest, Prediction, Predictor
 from handdata.protocols import PROTOCOLS, score
 from handdata.sample import Sample
 from handspan.env.settings import Settings
 from handspan.evaluation.compute import compute_scores
-from handspan.evaluation.predictions import queries_of
+from handspan.evaluation.predictions import crop_requests_of
 from handspan.evaluation.walk import Walk, track_order
 from handspan.export.folder import on_onnx
 from handspan.store.datasets import Store
@@ -27,11 +27,11 @@ _REPEATS = 5  # of each blind policy, with other phases and draws; and of the ti
 _COLUMNS = ("mpjpe_mm", "accel_mm", "fine_share", "compute_share", "ms_per_frame")
 
 
-def forced(model: Predictor, queries: Sequence[Query], firsts: np.ndarray, fine: np.ndarray) -> list[Answer]:
-    settings, answers = [model.with_fine_budget(0), model.with_fine_budget(1)], []
-    for query, first, choice in zip(queries, firsts, fine.tolist(), strict=True):
-        answers += settings[choice].answer([query.after(None if first else answers[-1])])
-    return answers
+def forced(model: Predictor, requests: Sequence[CropRequest], firsts: np.ndarray, fine: np.ndarray) -> list[Prediction]:
+    settings, predictions = [model.with_fine_budget(0), model.with_fine_budget(1)], []
+    for request, first, choice in zip(requests, firsts, fine.tolist(), strict=True):
+        predictions += settings[choice].predict_crops([request.after(None if first else predictions[-1])])
+    return predictions
 
 
 def blind_policies(firsts: np.ndarray, count: int, repeat: int) -> dict[str, np.ndarray]:
@@ -45,23 +45,25 @@ def blind_policies(firsts: np.ndarray, count: int, repeat: int) -> dict[str, np.
 
 
 def compare(
-    model: Predictor, queries: list[Query], samples: list[Sample], budgets: list[float]
+    model: Predictor, requests: list[CropRequest], samples: list[Sample], budgets: list[float]
 ) -> dict[str, list[dict]]:
-    firsts = np.array([not at or not sample.follows(samples[at - 1]) for at, sample in enumerate(samples)])
+    firsts = np.array([not at or not sample.continues_track(samples[at - 1]) for at, sample in enumerate(samples)])
     runs: dict[str, list[dict]] = defaultdict(list)
 
-    def note(name: str, answers: list[Answer]) -> int:
-        runs[name].append(score(answers, samples, PROTOCOLS["default"]).values | compute_scores(answers, model.cost))
-        return sum(bool(answer.fine) for answer in answers)
+    def note(name: str, predictions: list[Prediction]) -> int:
+        runs[name].append(
+            score(predictions, samples, PROTOCOLS["default"]).values | compute_scores(predictions, model.cost)
+        )
+        return sum(bool(prediction.fine) for prediction in predictions)
 
     for repeat in range(_REPEATS):
         for name, budget in (("always coarse", 0), ("always fine", 1)):
-            note(name, Walk(model.with_fine_budget(budget)).answers(queries, samples))
-        count = note("learned gate", Walk(model).answers(queries, samples))
+            note(name, Walk(model.with_fine_budget(budget)).predictions(requests, samples))
+        count = note("learned gate", Walk(model).predictions(requests, samples))
         for name, fine in blind_policies(firsts, count, repeat).items():
-            note(name, forced(model, queries, firsts, fine))
+            note(name, forced(model, requests, firsts, fine))
     for budget in budgets:
-        note(f"learned gate, budget {budget:g}", Walk(model.with_fine_budget(budget)).answers(queries, samples))
+        note(f"learned gate, budget {budget:g}", Walk(model.with_fine_budget(budget)).predictions(requests, samples))
     return runs
 
 
@@ -78,8 +80,8 @@ def main() -> None:
         model = on_onnx(model)
     rows = read_rows(Store(Settings.from_environment().storage).open(options.data, ("test", "val")).row_groups)
     rows = [rows[at] for at in track_order([row.sample for row in rows])]
-    queries = queries_of(rows, model.crop, PROTOCOLS["default"])
-    runs = compare(model, queries, [row.sample for row in rows], options.budgets)
+    requests = crop_requests_of(rows, model.crop, PROTOCOLS["default"])
+    runs = compare(model, requests, [row.sample for row in rows], options.budgets)
     means = {
         name: {key: float(np.mean([run[key] for run in these])) for key in _COLUMNS} for name, these in runs.items()
     }

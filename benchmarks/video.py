@@ -23,10 +23,10 @@ import handspan
 from _peer import hand_from, run_peer
 from handcore.camera import Camera
 from handcore.crop import Crop, CropSettings
-from handcore.detector import apart, place_of
+from handcore.detector import centre_distance, xys_of
 from handcore.hand import Hand
 from handcore.images import decode
-from handcore.predictor import Answer, Predictor
+from handcore.predictor import Prediction, Predictor
 from handcore.skeleton import tight_box
 from handdata.items import Item
 from handdata.protocols import PROTOCOLS, score
@@ -55,8 +55,10 @@ class Clip:
         """The one on the label, or the first."""
         if not self.samples:
             return hands[0] if hands else None
-        labelled = place_of(self.samples[at].box_px)
-        return next((hand for hand in hands if apart(place_of(tight_box(hand.joints_px)), labelled) < 0.5), None)
+        labelled = xys_of(self.samples[at].box_px)
+        return next(
+            (hand for hand in hands if centre_distance(xys_of(tight_box(hand.joints_px)), labelled) < 0.5), None
+        )
 
 
 @dataclass
@@ -116,7 +118,7 @@ def timings(run: Run) -> dict[str, dict[str, float]]:
 
 def errors(hands: list[Hand | None], samples: list[Sample], shared: list[int]) -> dict[str, float]:
     numbers = score(
-        [Answer(hands[at], {}) for at in shared], [samples[at] for at in shared], PROTOCOLS["default"]
+        [Prediction(hands[at], {}) for at in shared], [samples[at] for at in shared], PROTOCOLS["default"]
     ).numbers
     right = np.mean([hands[at].side == samples[at].side for at in shared])
     return {key: numbers[key] for key in ("mpjpe_mm", "pa_mpjpe_mm", "error_2d_percent", "accel_mm")} | {"side": right}
@@ -127,7 +129,7 @@ def lag_frames(steady: list[Hand | None], raw: list[Hand | None], samples: list[
     behind = moved = 0.0
     for at in range(1, len(samples) - 1):
         before, now, after = samples[at - 1 : at + 2]
-        if now.follows(before) and after.follows(now) and steady[at] and all(raw[at - 1 : at + 2]):
+        if now.continues_track(before) and after.continues_track(now) and steady[at] and all(raw[at - 1 : at + 2]):
             motion = getattr(after, name) - getattr(before, name)
             motion = motion - motion[0] if name == "joints_mm" else motion
             behind += np.vdot(getattr(raw[at], name) - getattr(steady[at], name), motion)

@@ -10,7 +10,7 @@ import numpy as np
 
 import handspan
 from handcore.camera import Camera
-from handcore.predictor import Query
+from handcore.predictor import CropRequest
 from handcore.skeleton import WRIST, hand_length_of
 from handspan.env.settings import Settings
 from handspan.evaluation.walk import Walk
@@ -32,13 +32,15 @@ def main() -> None:
 
     print(f"{len(rows)} hands, {np.linalg.norm(truth, axis=1).mean():.0f} mm from the camera on average")
     for known in ((), ("intrinsics",), ("intrinsics", "hand_length")):
-        queries = []
+        requests = []
         for row in rows:
             camera = row.camera if "intrinsics" in known else Camera.assumed(*row.size)
             length = float(np.median(lengths[row.sample.subject])) if "hand_length" in known else None
-            queries.append(Query.around(row.box_px, camera, predictor.crop, row.pixels, row.sample.side, {}, length))
-        answers = Walk(predictor).answers(queries, [row.sample for row in rows])
-        error = np.array([answer.hand.wrist_mm for answer in answers]) - truth
+            requests.append(
+                CropRequest.around(row.box_px, camera, predictor.crop, row.pixels, row.sample.side, {}, length)
+            )
+        predictions = Walk(predictor).predictions(requests, [row.sample for row in rows])
+        error = np.array([prediction.hand.wrist_mm for prediction in predictions]) - truth
         whole, across = (np.linalg.norm(error[:, :axes], axis=1).mean() for axes in (3, 2))
         print(
             f"{', '.join(known) or 'nothing':24} {whole:.0f} mm: x and y {across:.0f}, z {abs(error[:, 2]).mean():.0f}"

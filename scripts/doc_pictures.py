@@ -32,7 +32,7 @@ def main(model: str, data: str) -> None:
     for at, row in zip(places, rows_at(dataset.row_groups, places), strict=True):
         crop = Crop.around(row.box_px, row.camera, sheets.TILE)
         tiles.append(row.pixels(crop))
-        drawing.draw_skeleton(tiles[-1], crop.to_crop_px(result.answers[at].hand.joints_px))
+        drawing.draw_skeleton(tiles[-1], crop.to_crop_px(result.predictions[at].hand.joints_px))
     _OUT.mkdir(exist_ok=True)
     (_OUT / "hands.jpg").write_bytes(encode_jpeg(sheets.sheet(tiles), 88))
     (_OUT / "calibration.png").write_bytes(charts.calibration(result))

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from handcore.crop import CropSettings
-from handcore.detector import Finder
+from handcore.detector import Detector
 from handcore.errors import InputError
 from handcore.lineage import Lineage
 from handcore.predictor import Arrays, Cost, Predictor
 
-FORMAT_VERSION = 3  # 2 has no finder and no upright crops; 1 has no state and no cost either
+FORMAT_VERSION = 3  # 2 has no detector and no upright crops; 1 has no state and no cost either
 CARD = "export.json"
-POSE_GRAPH, FINDER_GRAPH = "pose.onnx", "finder.onnx"
+POSE_GRAPH, DETECTOR_GRAPH = "pose.onnx", "finder.onnx"
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class OnnxBackend(_Onnx):
         return [output.name for output in self.session.get_outputs()]
 
 
-class OnnxFinderBackend(_Onnx):
+class OnnxDetectorBackend(_Onnx):
     def __call__(self, pictures: np.ndarray) -> np.ndarray:
         return self.session.run(None, {"pictures": pictures})[0]
 
@@ -71,11 +71,11 @@ def load(folder: str | Path, threads: int = 0) -> Predictor:
         start = {name: np.array(value, np.float32) for name, value in pose.get("start", {}).items()}
         backend = OnnxBackend((folder / POSE_GRAPH).read_bytes(), threads)
         backend(np.zeros((1, crop.size, crop.size, 3), np.uint8), {name: row[None] for name, row in start.items()})
-        finder = None
+        detector = None
         if "finder" in card["parts"]:
-            finder = Finder(OnnxFinderBackend((folder / FINDER_GRAPH).read_bytes(), threads))
-            finder.find(np.zeros((32, 32, 3), np.uint8))
-        return Predictor(backend, crop, card["model"], Lineage.from_json(card["lineage"]), start, cost, finder)
+            detector = Detector(OnnxDetectorBackend((folder / DETECTOR_GRAPH).read_bytes(), threads))
+            detector.find(np.zeros((32, 32, 3), np.uint8))
+        return Predictor(backend, crop, card["model"], Lineage.from_json(card["lineage"]), start, cost, detector)
     except ImportError:
         raise
     except Exception as error:  # ONNX Runtime's errors share no narrower base

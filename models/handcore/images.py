@@ -6,9 +6,9 @@ import numpy as np
 from handcore.errors import InputError
 
 
-def decode(data: bytes, *, upright: bool = True) -> np.ndarray:
-    """[H, W, 3] uint8 RGB, turned by the EXIF orientation as a viewer would unless `upright` is off."""
-    flags = cv2.IMREAD_COLOR_RGB | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION)
+def decode(data: bytes, *, apply_exif: bool = True) -> np.ndarray:
+    """[H, W, 3] uint8 RGB, turned by the EXIF orientation as a viewer would unless `apply_exif` is off."""
+    flags = cv2.IMREAD_COLOR_RGB | (0 if apply_exif else cv2.IMREAD_IGNORE_ORIENTATION)
     try:
         image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     except cv2.error:

@@ -56,7 +56,7 @@ def with_lengths(joints_mm: np.ndarray, lengths_mm: np.ndarray) -> np.ndarray:
 
 
 @dataclass
-class Steadier:
+class PoseSmoother:
     smoothing: Smoothing
     _lengths_mm: np.ndarray = field(default_factory=lambda: np.zeros(len(BONES)))
     _frames: int = 0

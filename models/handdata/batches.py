@@ -14,11 +14,11 @@ from handdata.sample import NO_HAND, Row, Sample
 
 # B rows by T pictures. Joints are in the crop's frame, zero where their mask is false.
 #   crops [B,T,H,W,3] uint8      axes [B,T,3,3] source camera to crop
-#   joints_mm [B,T,21,3], wrist-relative, with known_mm [B,T,21]
-#   joints_px [B,T,21,2] with known_px [B,T,21]; seen_px also counts hands shown the wrong way round
-#   looks_right [B,T] with known_side [B,T]
+#   joints_mm [B,T,21,3], wrist-relative, with valid_3d [B,T,21]
+#   joints_px [B,T,21,2] with valid_2d [B,T,21]; valid_2d_any_side also counts hands shown the wrong way round
+#   is_right [B,T] with valid_side [B,T]
 #   present [B,T]: the crop shows a hand; if not, nothing else is known
-#   follows [B,T]: the same hand as in the picture before
+#   continues_track [B,T]: the same hand as in the picture before
 Batch = dict[str, np.ndarray]
 MAX_FRAMES = 16  # a clip comes from one stored row group
 # An upright model sees this share of its hands pointing up, give or take this angle. The rest train its first look.
@@ -78,7 +78,7 @@ def make_batch(
 ) -> Batch:
     shots = [shot for clip in clips for shot in ([clip] if clip[0].sample.track else [[row] for row in clip])]
     pictures = [
-        picture | {"follows": np.array(at > 0)}
+        picture | {"continues_track": np.array(at > 0)}
         for shot in shots
         for at, picture in enumerate(_augmented(shot, settings, augmentation, rng))
     ]
@@ -101,7 +101,7 @@ def _augmented(
     for _ in range(how.views):
         framing, colours = rng.uniform(-1, 1, 4), photometric.colour_matrix(how.colour, rng)
         framing[1:] *= _FIRST_LOOK_JITTER if first_look else 1
-        blur = photometric.smear_kernel(settings.size, rng) if rng.random() < how.motion_blur else None
+        blur = photometric.motion_blur_kernel(settings.size, rng) if rng.random() < how.motion_blur else None
         patch = rng.random(9) if how.occlusion and rng.random() < how.occlusion else None
         backdrop = _seed(how.backdrop if how.backdrop and photometric.on_white(images[0]) else 0, rng)
         shares = (
@@ -110,7 +110,7 @@ def _augmented(
             how.things,
             bool(how.no_hand) * _FILLED_SHARE[not beside],
         )
-        style, upright, thing, filled = (_seed(share, rng) for share in shares)
+        style, upright, distractor, filled = (_seed(share, rng) for share in shares)
         for row, image in zip(clip, images, strict=True):
             shaken = framing + how.shake * rng.uniform(-1, 1, 4) if len(clip) > 1 else framing
             roll, scale, right, down = shaken
@@ -133,8 +133,8 @@ def _augmented(
                 pixels = photometric.with_backdrop(pixels, np.random.default_rng(backdrop))
             if filled:
                 photometric.fill_black(pixels, np.random.default_rng(filled))
-            if thing:
-                photometric.paste_thing(pixels, np.random.default_rng(thing))
+            if distractor:
+                photometric.paste_distractor(pixels, np.random.default_rng(distractor))
             if patch is not None:
                 photometric.paste_ellipse(pixels, patch)
             pixels = cv2.transform(pixels, colours)
@@ -152,15 +152,15 @@ def _seed(share: float, rng: np.random.Generator) -> int | None:
 def _labels(sample: Sample, crop: Crop, wrong_side: bool) -> Batch:
     joints_mm = crop.to_crop_mm(sample.joints_mm - sample.joints_mm[WRIST])
     joints_px = crop.to_crop_px(sample.joints_px)
-    known_mm, known_px = known(joints_mm) & (not wrong_side), known(joints_px) & (not wrong_side)
+    valid_3d, valid_2d = known(joints_mm) & (not wrong_side), known(joints_px) & (not wrong_side)
     return {
         "axes": crop.axes.astype(np.float32),
-        "joints_mm": np.where(known_mm[:, None], joints_mm, 0).astype(np.float32),
-        "known_mm": known_mm,
+        "joints_mm": np.where(valid_3d[:, None], joints_mm, 0).astype(np.float32),
+        "valid_3d": valid_3d,
         "joints_px": np.where(known(joints_px)[:, None], joints_px, 0).astype(np.float32),
-        "seen_px": known(joints_px),
-        "known_px": known_px,
-        "looks_right": np.array(not wrong_side),
-        "known_side": np.array(sample.side != "unknown"),
+        "valid_2d_any_side": known(joints_px),
+        "valid_2d": valid_2d,
+        "is_right": np.array(not wrong_side),
+        "valid_side": np.array(sample.side != "unknown"),
         "present": np.array(sample.has_hand),
     }

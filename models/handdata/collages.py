@@ -1,4 +1,4 @@
-"""The finder's training pictures: stored pictures, rendered hands and things, laid over each other."""
+"""The detector's training pictures: stored pictures, rendered hands and things, laid over each other."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import cv2
 import numpy as np
 
-from handcore.detector import HAND_PX, STRIDE, place_of
+from handcore.detector import HAND_PX, STRIDE, xys_of
 from handcore.skeleton import known, tight_box
 from handdata import photometric
 from handdata.batches import Batch
@@ -53,7 +53,7 @@ class Layer:
         """With its hand painted over, and some other part for its subject: a face, an arm, the room."""
         if not self.hand and rng.random() < 0.6:
             return self
-        pixels, (x, y, side), size = self.pixels.copy(), place_of(tight_box(self.points_px)), self.pixels.shape[1::-1]
+        pixels, (x, y, side), size = self.pixels.copy(), xys_of(tight_box(self.points_px)), self.pixels.shape[1::-1]
         hidden, outline = np.zeros(pixels.shape[:2], np.uint8), cv2.convexHull(self.points_px.astype(np.int32))
         cv2.fillConvexPoly(hidden, outline, 1)
         cv2.polylines(hidden, [outline], True, 1, max(int(0.3 * side), 1))
@@ -70,12 +70,12 @@ class Collage:
     unchecked: np.ndarray | float = 0.0  # 1 where there may be a hand without a label
     hands: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)  # points, and which of them show
 
-    def lay(self, layer: Layer, place: np.ndarray, roll_deg: float = 0.0, mirrored: bool = False) -> np.ndarray:
-        """Puts the layer's subject at `place`, and returns where its points now are."""
+    def lay(self, layer: Layer, box_xys: np.ndarray, roll_deg: float = 0.0, mirrored: bool = False) -> np.ndarray:
+        """Puts the layer's subject at `box_xys`, and returns where its points now are."""
         turn = cv2.getRotationMatrix2D((0, 0), roll_deg, 1)[:, :2] * (-1 if mirrored else 1, 1)
-        now = place_of(tight_box(layer.points_px @ turn.T))
-        scale, size = place[2] / now[2], self.pixels.shape[1::-1]
-        matrix = np.c_[scale * turn, place[:2] - scale * now[:2]]
+        now = xys_of(tight_box(layer.points_px @ turn.T))
+        scale, size = box_xys[2] / now[2], self.pixels.shape[1::-1]
+        matrix = np.c_[scale * turn, box_xys[:2] - scale * now[:2]]
         points, pixels = cv2.transform(layer.points_px[None], matrix)[0], layer.pixels
         if scale < 0.45:
             pixels = cv2.blur(pixels, (int(0.45 / scale) * 2 + 1,) * 2)
@@ -108,18 +108,18 @@ def make_collages(
         if rng.random() < 0.5:
             if photometric.on_white(layer.pixels) and rng.random() < 0.75:
                 layer = replace(layer, cover=(255 * photometric.off_white(layer.pixels)).astype(np.uint8))
-            collage.lay(layer, _place(rng), _roll(rng), rng.random() < 0.5)
+            collage.lay(layer, _random_box(rng), _roll(rng), rng.random() < 0.5)
         for _ in range(rng.choice(_MOST_HANDS, p=_PASTED)):
-            place = _place(rng)
+            box_xys = _random_box(rng)
             if collage.hands and rng.random() < 0.4:  # a person's other hand
-                near = place_of(tight_box(collage.hands[-1][0]))
-                place = near + near[2] * rng.normal(0, (0.6, 0.6, 0.1))
-            collage.lay(rendered[int(rng.integers(len(rendered)))], place, rng.uniform(0, 360), rng.random() < 0.5)
+                near = xys_of(tight_box(collage.hands[-1][0]))
+                box_xys = near + near[2] * rng.normal(0, (0.6, 0.6, 0.1))
+            collage.lay(rendered[int(rng.integers(len(rendered)))], box_xys, rng.uniform(0, 360), rng.random() < 0.5)
         pictures.append(_finished(collage, rng))
     return {key: np.stack([picture[key] for picture in pictures]) for key in pictures[0]}
 
 
-def _place(rng: np.random.Generator) -> np.ndarray:
+def _random_box(rng: np.random.Generator) -> np.ndarray:
     """Half are as a close look has them: in the middle, and half the picture across."""
     if rng.random() < 0.45:
         return SIZE / 2 * np.exp(rng.normal(0, (0.18, 0.18, 0.2)))
@@ -138,13 +138,13 @@ def _ground(room: Layer, rng: np.random.Generator) -> Collage:
         clutter = cv2.addWeighted(distractors.relief(rng), 1, clutter, gain := rng.uniform(0, 0.7), -120 * gain)
     collage = Collage(clutter * (rng.random() < 0.85), np.zeros((SIZE, SIZE), np.float32))
     if shown := rng.random() < 0.62:
-        collage.lay(room, _place(rng), _roll(rng), rng.random() < 0.5)
+        collage.lay(room, _random_box(rng), _roll(rng), rng.random() < 0.5)
     for _ in range(rng.choice(4, p=(0.55, 0.35, 0.07, 0.03) if shown else (0.1, 0.5, 0.25, 0.15))):
         left, top, right, bottom = np.maximum(tight_box(room.points_px), 0).astype(int)
         part = cv2.resize(room.pixels[top : bottom + 1, left : right + 1], (distractors.SIZE,) * 2)
-        pixels, cover = distractors.thing(rng, part if rng.random() < 0.6 else distractors.relief(rng))
-        thing = Layer(pixels, distractors.SIZE * (0.5 + 0.7 * _SQUARE), cover, hand=False)
-        collage.lay(thing, _place(rng) * (1, 1, 1.3), rng.uniform(0, 360))
+        pixels, cover = distractors.distractor(rng, part if rng.random() < 0.6 else distractors.relief(rng))
+        distractor = Layer(pixels, distractors.SIZE * (0.5 + 0.7 * _SQUARE), cover, hand=False)
+        collage.lay(distractor, _random_box(rng) * (1, 1, 1.3), rng.uniform(0, 360))
     return collage
 
 
@@ -153,15 +153,15 @@ def _finished(collage: Collage, rng: np.random.Generator) -> Batch:
     if rng.random() < 0.4:
         pixels = photometric.restyled(pixels, rng)
     if rng.random() < 0.12:
-        pixels = cv2.filter2D(pixels, -1, photometric.smear_kernel(SIZE, rng))
-    places, clear = np.zeros((_MOST_HANDS, 3), np.float32), np.zeros(_MOST_HANDS, bool)
+        pixels = cv2.filter2D(pixels, -1, photometric.motion_blur_kernel(SIZE, rng))
+    boxes_xys, clear = np.zeros((_MOST_HANDS, 3), np.float32), np.zeros(_MOST_HANDS, bool)
     for at, (points, shows) in enumerate(hand for hand in collage.hands if hand[1].mean() > _GONE):
-        places[at], clear[at] = place_of(tight_box(points)), shows.mean() >= _CLEAR
+        boxes_xys[at], clear[at] = xys_of(tight_box(points)), shows.mean() >= _CLEAR
     unchecked = np.asarray(collage.unchecked)[STRIDE // 2 :: STRIDE, STRIDE // 2 :: STRIDE] > 0.5
     return {
         "crops": pixels[None],
-        "follows": np.zeros(1, bool),
-        "places": places,
+        "continues_track": np.zeros(1, bool),
+        "boxes_xys": boxes_xys,
         "clear": clear,
         "unchecked": unchecked,
     }

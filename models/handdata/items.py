@@ -14,7 +14,7 @@ class Item:
     picture: str | Callable[[Sample], bytes]  # an absolute path, or a renderer that also fills in the labels
     normalised: bool = False  # joints_px and box_px are shares of the picture's width and height
     labelled_size: tuple[int, int] | None = None  # the width and height that the labels were made for
-    upright: bool = True  # the labels follow the EXIF orientation, as viewers do
+    apply_exif: bool = True  # the labels follow the EXIF orientation, as viewers do
 
 
 @dataclass(frozen=True, slots=True)

@@ -26,9 +26,9 @@ def paste_ellipse(pixels: np.ndarray, draws: np.ndarray) -> None:
     cv2.ellipse(pixels, (centre.tolist(), axes.tolist(), 180 * draws[4]), colour.tolist(), -1, cv2.LINE_AA)
 
 
-def paste_thing(pixels: np.ndarray, rng: np.random.Generator) -> None:
+def paste_distractor(pixels: np.ndarray, rng: np.random.Generator) -> None:
     """Something shaded and patterned, about as large as what a hand holds, over part of a square picture."""
-    size, (picture, cover) = len(pixels), distractors.thing(rng)
+    size, (picture, cover) = len(pixels), distractors.distractor(rng)
     matrix = cv2.getRotationMatrix2D(
         (distractors.SIZE / 2,) * 2, rng.uniform(0, 360), rng.uniform(0.35, 0.8) * size / distractors.SIZE
     )
@@ -37,7 +37,7 @@ def paste_thing(pixels: np.ndarray, rng: np.random.Generator) -> None:
     pixels[:] = cv2.blendLinear(cv2.warpAffine(picture, matrix, (size, size)), pixels, share, 1 - share)
 
 
-def smear_kernel(size: int, rng: np.random.Generator) -> np.ndarray:
+def motion_blur_kernel(size: int, rng: np.random.Generator) -> np.ndarray:
     """Motion blur along a random direction, up to a twentieth of the crop long."""
     radius = int(rng.integers(1, max(size // 40, 1) + 1))
     angle = rng.uniform(0, np.pi)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from handcore.errors import InputError, choices
-from handcore.predictor import Answer
+from handcore.predictor import Prediction
 from handcore.skeleton import JOINT_NAMES, JOINTS, MIDDLE_MCP, MIDDLE_PIP, TIPS, WRIST, known
 from handdata import metrics
 from handdata.sample import Sample
@@ -125,16 +125,16 @@ class Scores:
         }
 
 
-def score(answers: Sequence[Answer], samples: Sequence[Sample], protocol: Protocol) -> Scores:
+def score(predictions: Sequence[Prediction], samples: Sequence[Sample], protocol: Protocol) -> Scores:
     """Scores every sample that has the protocol's labels; at least one must."""
     scorable = protocol.scorable(samples)
     kept = [sample for sample, keep in zip(samples, scorable, strict=True) if keep]
-    answers = [answer for answer, keep in zip(answers, scorable, strict=True) if keep]
+    predictions = [prediction for prediction, keep in zip(predictions, scorable, strict=True) if keep]
     ignored = np.setdiff1d(np.arange(JOINTS), protocol.joints)
 
     truth_px = np.array([sample.joints_px for sample in kept])
     truth_px[:, ignored] = np.nan
-    errors_px = metrics.joint_errors(np.array([answer.hand.joints_px for answer in answers]), truth_px)
+    errors_px = metrics.joint_errors(np.array([prediction.hand.joints_px for prediction in predictions]), truth_px)
     boxes = np.array([sample.box_px for sample in kept])
     errors = 100 * errors_px / (boxes[:, 2:] - boxes[:, :2]).max(axis=1, keepdims=True)
     values: dict[str, float | None] = dict.fromkeys(["mpjpe_mm", "pa_mpjpe_mm", "auc", "pa_auc", "accel_mm"])
@@ -152,8 +152,8 @@ def score(answers: Sequence[Answer], samples: Sequence[Sample], protocol: Protoc
     if protocol.space == "3d":
         labels = np.array([sample.joints_mm for sample in kept], dtype=float)
         labels[:, ignored] = np.nan
-        wrists = np.array([answer.hand.wrist_mm for answer in answers])[:, None]
-        predicted, truth = _place(np.array([a.hand.joints_mm for a in answers]) + wrists, labels, protocol)
+        wrists = np.array([prediction.hand.wrist_mm for prediction in predictions])[:, None]
+        predicted, truth = _place(np.array([a.hand.joints_mm for a in predictions]) + wrists, labels, protocol)
         errors = metrics.joint_errors(predicted, truth)
         aligned = metrics.procrustes(predicted, truth, reflections=protocol.alignment == "rotation_or_mirror")
         aligned_errors = metrics.joint_errors(aligned, truth)
@@ -165,8 +165,8 @@ def score(answers: Sequence[Answer], samples: Sequence[Sample], protocol: Protoc
         }
         if known(labels[:, WRIST]).any():
             values["wrist_error_mm"] = metrics.mean_error(metrics.joint_errors(wrists, labels[:, [WRIST]]))
-        for name in answers[0].intermediate_mm:
-            poses = np.array([answer.intermediate_mm[name] for answer in answers]) + wrists
+        for name in predictions[0].intermediate_mm:
+            poses = np.array([prediction.intermediate_mm[name] for prediction in predictions]) + wrists
             early = metrics.joint_errors(*_place(poses, labels, protocol))
             values |= {f"{name}_mpjpe_mm": metrics.mean_error(columns(early)), f"{name}_auc": area(early)}
     values["auc"] = area(errors)

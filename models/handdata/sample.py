@@ -49,7 +49,7 @@ class Sample:
     def has_hand(self) -> bool:
         return self.box_from != NO_HAND
 
-    def follows(self, before: "Sample") -> bool:
+    def continues_track(self, before: "Sample") -> bool:
         """Whether this is the next frame of the same track."""
         return bool(self.track) and self.track == before.track and self.frame == before.frame + self.frame_step
 

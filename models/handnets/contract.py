@@ -38,13 +38,13 @@ class Losses:
 
 
 class Network(nn.Module, ABC):
-    """What `fit` trains: a pose model, or the finder."""
+    """What `fit` trains: a pose model, or the detector."""
 
     frozen: tuple[str, ...] = ()
     progress = 1.0  # the share of its stage's steps that training has done, for losses that change over time
 
     @abstractmethod
-    def forward(self, crops: Tensor, state: State, follows: Tensor | None = None) -> tuple[Any, State]: ...
+    def forward(self, crops: Tensor, state: State, continues_track: Tensor | None = None) -> tuple[Any, State]: ...
 
     @abstractmethod
     def losses(self, output: Any, batch: TensorBatch) -> Losses:
@@ -87,10 +87,11 @@ class PoseModel(Network):
         return {}
 
     @abstractmethod
-    def forward(self, crops: Tensor, state: State, follows: Tensor | None = None) -> tuple[Output, State]:
+    def forward(self, crops: Tensor, state: State, continues_track: Tensor | None = None) -> tuple[Output, State]:
         """From [B, T, 3, H, W] uint8 RGB. The model normalises pixels itself.
 
-        An empty `state` starts every row anew. So does a false entry of `follows` [B, T], in the middle of a row.
+        An empty `state` starts every row anew. So does a false entry of `continues_track` [B, T], in the middle of a
+        row.
         """
 
     def joint_maps(self, crops: Tensor) -> Tensor | None:

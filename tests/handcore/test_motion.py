@@ -15,7 +15,7 @@ from handcore.rig import SHAPE_DIRECTIONS, Rig
 from handcore.skeleton import FINGERS, JOINT_NAMES
 from handdata.rendering.poses import random_pose
 from handdata.rendering.scene import Scene
-from handspan.inference.bvh import Takes
+from handspan.inference.bvh import BvhWriter
 
 # The rig's thumb is bent by this much when its angles are zero.
 THUMB_AT_REST = np.pad([0, 0, 10.4, 3.9], (0, 16))
@@ -62,7 +62,7 @@ def joints_read(path):
 def test_a_bvh_file_gives_the_joints_back(number, tmp_path):
     scene = Scene(number)
     truth = np.array([scene.joints_mm(frame) for frame in range(0, 60, 3)])
-    with closing(Takes(tmp_path / "clip", 0.1)) as takes:
+    with closing(BvhWriter(tmp_path / "clip", 0.1)) as takes:
         for at, joints_mm in enumerate(truth):
             takes.add([hand_of(joints_mm, scene.side, 7)], 2 + at / 10)
     np.testing.assert_allclose(joints_read(tmp_path / f"clip.7-{scene.side}.bvh"), truth, atol=0.2)
@@ -70,7 +70,7 @@ def test_a_bvh_file_gives_the_joints_back(number, tmp_path):
 
 def test_uneven_frames_and_gaps_are_resampled_and_one_frame_is_a_track(tmp_path):
     joints_mm, speed = Scene(0).joints_mm(), np.array([100, 0, 0])
-    with closing(Takes(tmp_path / "clip", 0.1)) as takes:
+    with closing(BvhWriter(tmp_path / "clip", 0.1)) as takes:
         for time_s in (0, 0.03, 0.17, 0.5):
             takes.add([hand_of(joints_mm + speed * time_s, "left")], time_s)
         takes.add([hand_of(joints_mm, "left", 2)], 0.5)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import puppets
-from handcore.detector import Finder
+from handcore.detector import Detector
 from handcore.errors import InputError
 from handcore.skeleton import bone_lengths
 from handcore.smoothing import OneEuro, Smoothing
@@ -72,7 +72,7 @@ def test_the_whole_picture_is_searched_only_for_missing_hands():
     assert 3 <= searches() <= 4
 
 
-def test_a_model_that_is_sure_spares_the_finder_until_the_hand_goes_or_jumps():
+def test_a_model_that_is_sure_spares_the_detector_until_the_hand_goes_or_jumps():
     tracker, checks = puppets.predictor(doubts=True).tracker(max_hands=1), 0
     for at in range(40):
         assert [hand.track_id for hand in tracker.update(frame((RED, 100 + 2 * at, 120)))] == [1]
@@ -87,12 +87,12 @@ def test_a_doubtful_hand_needs_several_frames_and_is_dropped_when_doubt_prevails
 
     def seeing(score, error_mm):
         def cells(pictures):
-            return model.finder.backend(pictures) * (score / 0.95, 1, 1, 1)
+            return model.detector.backend(pictures) * (score / 0.95, 1, 1, 1)
 
         def backend(crops, state):
             return model.backend(crops, state) | {"expected_error": np.full((len(crops), 21), error_mm)}
 
-        return replace(model, backend=backend, finder=Finder(cells))
+        return replace(model, backend=backend, detector=Detector(cells))
 
     def shown(*models):
         tracker = model.tracker()
@@ -173,8 +173,8 @@ def test_a_mirrored_picture_gives_the_persons_own_hand():
         assert selfie.angles_deg == pytest.approx(plain.angles_deg)
 
 
-def test_without_a_finder_one_hand_is_followed_from_its_box():
-    tracker = puppets.predictor(finder=False).tracker(box=(65, 85, 135, 155), smooth=False)
+def test_without_a_detector_one_hand_is_followed_from_its_box():
+    tracker = puppets.predictor(detector=False).tracker(box=(65, 85, 135, 155), smooth=False)
     for x in range(100, 300, 6):
         [hand] = tracker.update(frame((RED, x, 120)))
         assert (hand.track_id, tuple(centre(hand))) == (1, pytest.approx((x, 120), abs=3))
@@ -195,12 +195,12 @@ def test_a_bad_time_is_refused_and_loses_nothing(time_s):
     assert tracker.update(picture, 5.1)[0].track_id == 1
 
 
-def test_a_finder_that_sees_hands_everywhere_is_bounded():
+def test_a_detector_that_sees_hands_everywhere_is_bounded():
     def everywhere(pictures):
-        cells = puppets.predictor().finder.backend(pictures)
+        cells = puppets.predictor().detector.backend(pictures)
         cells[..., 0], cells[..., 3] = 0.99, 30
         return cells
 
-    model = replace(puppets.predictor(), finder=Finder(everywhere))
+    model = replace(puppets.predictor(), detector=Detector(everywhere))
     assert 3 < len(model.predict(frame())) <= 12
     assert len(model.tracker(max_hands=3).update(frame())) == 3

@@ -6,7 +6,7 @@ import pytest
 
 from handcore.errors import InputError
 from handcore.hand import Hand
-from handcore.predictor import Answer
+from handcore.predictor import Prediction
 from handcore.skeleton import TIPS
 from handdata import metrics
 from handdata.protocols import PROTOCOLS, score
@@ -21,13 +21,13 @@ def sample(joints_mm=TRUTH, **fields):
     return Sample(source="a", group="g", joints_mm=joints_mm, box_px=box, **{"side": "right"} | fields)
 
 
-def answer(joints_mm, joints_px=None):
+def prediction(joints_mm, joints_px=None):
     pixels = np.zeros((21, 2)) if joints_px is None else joints_px
-    return Answer(Hand(pixels, joints_mm - joints_mm[0], joints_mm[0], "right"), {})
+    return Prediction(Hand(pixels, joints_mm - joints_mm[0], joints_mm[0], "right"), {})
 
 
 def values(predictions, samples, protocol="default"):
-    return score([answer(joints) for joints in predictions], samples, PROTOCOLS[protocol]).values
+    return score([prediction(joints) for joints in predictions], samples, PROTOCOLS[protocol]).values
 
 
 def moved(joint, by):
@@ -101,7 +101,7 @@ def test_interhand_weighs_both_sides_equally():
 
 def test_2d_error_is_a_share_of_the_box():
     flat = sample(np.full((21, 3), np.nan), joints_px=np.zeros((21, 2)))
-    result = score([answer(TRUTH, np.tile([3.0, 4.0], (21, 1)))], [flat], PROTOCOLS["2d"]).values
+    result = score([prediction(TRUTH, np.tile([3.0, 4.0], (21, 1)))], [flat], PROTOCOLS["2d"]).values
     assert (result["error_2d_px"], result["error_2d_percent"], result["mpjpe_mm"]) == (5, 2.5, None)
 
 

@@ -24,7 +24,7 @@ from handspan.config.campaign import load_campaign
 from handspan.config.loading import load_recipe
 from handspan.config.recipe import model_settings
 from handspan.env.settings import Settings
-from handspan.evaluation.predictions import answer_dataset, queries_of
+from handspan.evaluation.predictions import crop_requests_of, predict_dataset
 from handspan.evaluation.walk import Walk
 from handspan.export.folder import export
 from handspan.readers import synthetic
@@ -100,8 +100,8 @@ def test_frame_by_frame_agrees_with_the_whole_clip_and_with_each_row_alone():
 
 @torch.no_grad()
 def test_a_picture_that_follows_none_starts_again():
-    model, crops, follows = tiny_ace(), clips(1), torch.arange(FRAMES)[None] != 5
-    broken, rest = model(crops, {}, follows)[0], model(crops[:, 5:], {})[0]
+    model, crops, continues_track = tiny_ace(), clips(1), torch.arange(FRAMES)[None] != 5
+    broken, rest = model(crops, {}, continues_track)[0], model(crops[:, 5:], {})[0]
     assert torch.allclose(broken.joints_mm[:, 5:], rest.joints_mm, atol=1e-3)
 
 
@@ -184,18 +184,21 @@ def test_evaluation_walks_tracks_in_order_wherever_they_are_stored_and_restarts_
     monkeypatch.setattr("handspan.evaluation.predictions._GROUPS_AT_ONCE", 3)
     dataset, model = ingest_here(items, synthetic.ORIGIN, split="test"), predictor_of(tiny_ace())
     rows, protocol = read_rows(dataset.row_groups), PROTOCOLS["default"]
-    answers = answer_dataset(model, dataset, protocol, Settings.from_environment())
+    predictions = predict_dataset(model, dataset, protocol, Settings.from_environment())
     found = {
-        (row.sample.track, row.sample.frame): answer.hand.joints_mm for row, answer in zip(rows, answers, strict=True)
+        (row.sample.track, row.sample.frame): prediction.hand.joints_mm
+        for row, prediction in zip(rows, predictions, strict=True)
     }
     rows.sort(key=lambda row: (row.sample.track, row.sample.frame))
     for run in (rows[:9], rows[9:19], rows[19:]):
         previous = None
-        for row, query in zip(run, queries_of(run, model.crop, protocol), strict=True):
-            [previous] = model.answer([query.after(previous)])
+        for row, query in zip(run, crop_requests_of(run, model.crop, protocol), strict=True):
+            [previous] = model.predict_crops([query.after(previous)])
             assert np.array_equal(found[row.sample.track, row.sample.frame], previous.hand.joints_mm)
     stills = [replace(row.sample, track=None) for row in rows]
-    assert all(answer.fine for answer in Walk(model).answers(queries_of(rows, model.crop, protocol), stills))
+    assert all(
+        prediction.fine for prediction in Walk(model).predictions(crop_requests_of(rows, model.crop, protocol), stills)
+    )
 
 
 def test_evaluate_counts_the_compute_and_plots_the_gate(ace_folder, cli, tmp_path):

@@ -1,4 +1,4 @@
-"""Training a finder, and carrying it from model to model."""
+"""Training a detector, and carrying it from model to model."""
 
 import json
 import shutil
@@ -9,21 +9,21 @@ import pytest
 import torch
 
 import handspan
-from handcore.detector import STRIDE, Finder, apart, place_of
+from handcore.detector import STRIDE, Detector, centre_distance, xys_of
 from handcore.skeleton import tight_box
 from handdata.collages import Collage, Layer, make_collages
 from handdata.rendering.scene import Scene
-from handnets.detector.settings import FinderSettings
+from handnets.detector.settings import DetectorSettings
 from handnets.loop.schedule import Schedule
 from handnets.loop.step import Stepper
-from handnets.packaging.backend import TorchFinderBackend
+from handnets.packaging.backend import TorchDetectorBackend
 from handnets.packaging.folder import save_model
 from handspan.config.loading import load_recipe
 from handspan.export.folder import export
 from handspan.registry.models import open_model
 from helpers import TINY, mlflow, registered, rows_of, run, run_json, tiny_model, trained_on, write
 
-TINY_FINDER = FinderSettings("test_resnet", pretrained=False, width=16)
+TINY_DETECTOR = DetectorSettings("test_resnet", pretrained=False, width=16)
 HAND = Layer.rendered(Scene(4))
 TRACK = """
 import json, sys, numpy
@@ -36,27 +36,27 @@ print(json.dumps([[hand.to_json() for hand in tracker.update(frame)] for frame i
 """
 
 
-def on_grey(size, *places, turn=(0, False)):
+def on_grey(size, *boxes_xys, turn=(0, False)):
     collage = Collage(np.full((*size, 3), 40, np.uint8))
-    for place in places:
-        collage.lay(HAND, np.array(place, float), *turn)
+    for box_xys in boxes_xys:
+        collage.lay(HAND, np.array(box_xys, float), *turn)
     return collage.pixels
 
 
 @pytest.fixture(scope="module")
 def taught():
-    """A finder that knows one rendered hand, on grey, in the three orientations that confirm a sighting."""
+    """A detector that knows one rendered hand, on grey, in the three orientations that confirm a detection."""
     torch.manual_seed(0)
-    net, rng = TINY_FINDER.build(fresh=False), np.random.default_rng(0)
+    net, rng = TINY_DETECTOR.build(fresh=False), np.random.default_rng(0)
     stepper = Stepper(net.train(), Schedule(1, precision="fp32"), torch.device("cpu"))
     for step in range(150):
-        places = np.c_[rng.uniform(24, 72, (8, 2)), rng.uniform(24, 60, 8)] * (np.arange(8) > 1)[:, None]
+        boxes_xys = np.c_[rng.uniform(24, 72, (8, 2)), rng.uniform(24, 60, 8)] * (np.arange(8) > 1)[:, None]
         turns = [((0, False), (180, False), (90, True))[at % 3] for at in range(8)]
-        crops = [on_grey((96, 96), *[p] * bool(p[2]), turn=turn) for p, turn in zip(places, turns, strict=True)]
+        crops = [on_grey((96, 96), *[p] * bool(p[2]), turn=turn) for p, turn in zip(boxes_xys, turns, strict=True)]
         batch = {
             "crops": np.stack(crops)[:, None],
-            "follows": np.zeros((8, 1), bool),
-            "places": places[:, None].astype(np.float32),
+            "continues_track": np.zeros((8, 1), bool),
+            "boxes_xys": boxes_xys[:, None].astype(np.float32),
             "clear": np.ones((8, 1), bool),
             "unchecked": np.zeros((8, 12, 12), bool),
         }
@@ -65,33 +65,35 @@ def taught():
 
 
 @pytest.fixture(scope="module")
-def with_finder(taught, tmp_path_factory):
+def with_detector(taught, tmp_path_factory):
     folder = tmp_path_factory.mktemp("with-finder")
     save_model(tiny_model(), folder, trained_on("research only", ["theirs"]), taught)
     return folder
 
 
 def test_it_learns_where_hands_are_at_any_picture_size(taught):
-    finder, places = Finder(TorchFinderBackend(taught)), np.array([(150, 200, 110), (520, 260, 150)], float)
-    found = sorted((one.place for one in finder.find(on_grey((421, 700), *places))), key=lambda place: place[0])
+    detector, boxes_xys = Detector(TorchDetectorBackend(taught)), np.array([(150, 200, 110), (520, 260, 150)], float)
+    found = sorted(
+        (one.box_xys for one in detector.find(on_grey((421, 700), *boxes_xys))), key=lambda box_xys: box_xys[0]
+    )
     assert len(found) == 2
-    assert all(apart(one, place) < 0.2 for one, place in zip(found, places, strict=True))
-    assert finder.find(on_grey((421, 700))) == []
+    assert all(centre_distance(one, box_xys) < 0.2 for one, box_xys in zip(found, boxes_xys, strict=True))
+    assert detector.find(on_grey((421, 700))) == []
 
 
 def test_a_runtimes_rounding_moves_no_place(taught):
-    backend, picture = TorchFinderBackend(taught), on_grey((421, 700), (150, 200, 110))
-    [one], [other] = Finder(backend).find(picture), Finder(lambda given: backend(given) + 1e-4).find(picture)
-    assert np.array_equal(one.place, other.place)
+    backend, picture = TorchDetectorBackend(taught), on_grey((421, 700), (150, 200, 110))
+    [one], [other] = Detector(backend).find(picture), Detector(lambda given: backend(given) + 1e-4).find(picture)
+    assert np.array_equal(one.box_xys, other.box_xys)
 
 
 @pytest.mark.parametrize(("unchecked", "punished"), [(False, True), (True, False)])
 def test_finding_an_unlabelled_hand_is_punished_only_where_every_hand_has_a_label(unchecked, punished):
     cells = torch.tensor([-9.0, 20, 20, 24]).repeat(1, 12, 12, 1)
     cells[0, 10, 10, 0] = 3
-    batch = {"places": torch.tensor([[[20.0, 20, 24]]]), "clear": torch.ones(1, 1, dtype=torch.bool)}
+    batch = {"boxes_xys": torch.tensor([[[20.0, 20, 24]]]), "clear": torch.ones(1, 1, dtype=torch.bool)}
     terms = (
-        TINY_FINDER.build(fresh=False).losses(cells, batch | {"unchecked": torch.full((1, 12, 12), unchecked)}).terms
+        TINY_DETECTOR.build(fresh=False).losses(cells, batch | {"unchecked": torch.full((1, 12, 12), unchecked)}).terms
     )
     assert (terms["false"] > 0.01) == punished
 
@@ -99,7 +101,7 @@ def test_finding_an_unlabelled_hand_is_punished_only_where_every_hand_has_a_labe
 def test_collages_have_none_to_several_hands_and_mark_pictures_with_partial_labels(hands):
     rows, rng = rows_of(hands), np.random.default_rng(0)
     whole, partial = (make_collages(rows, [complete] * len(rows), [HAND], rng) for complete in (True, False))
-    assert {0, 1, 2} <= set((whole["places"][..., 2] > 0).sum(axis=1))
+    assert {0, 1, 2} <= set((whole["boxes_xys"][..., 2] > 0).sum(axis=1))
     assert (whole["unchecked"].any(), partial["unchecked"].any()) == (False, True)
     assert whole["unchecked"].shape[1] * STRIDE == whole["crops"].shape[2]
 
@@ -111,24 +113,24 @@ def test_a_laid_hands_pixels_follow_its_points(roll_deg, mirrored):
     dot[y - 2 : y + 3, x - 2 : x + 3] = 255
     collage = Collage(np.zeros((96, 96, 3), np.uint8))
     points = collage.lay(Layer(dot, HAND.points_px), np.array([50, 40, 60.0]), roll_deg, mirrored)
-    assert place_of(tight_box(points)) == pytest.approx((50, 40, 60))
+    assert xys_of(tight_box(points)) == pytest.approx((50, 40, 60))
     assert np.argwhere(collage.pixels[..., 0] > 100).mean(axis=0)[::-1] == pytest.approx(points[8], abs=1)
 
 
-def test_an_export_finds_and_tracks_as_the_library_does_with_nothing_else_installed(with_finder, tmp_path):
-    export(open_model(str(with_finder)), tmp_path / "out")
+def test_an_export_finds_and_tracks_as_the_library_does_with_nothing_else_installed(with_detector, tmp_path):
+    export(open_model(str(with_detector)), tmp_path / "out")
     frames = np.stack([on_grey((200, 300), *[(120 + 3 * at, 100, 80)] * (at < 3)) for at in range(4)])
     np.save(tmp_path / "frames.npy", frames)
     theirs = json.loads(run([sys.executable, "-c", TRACK, tmp_path / "out", tmp_path / "frames.npy"]).stdout)
-    tracker = handspan.load(with_finder).tracker()
+    tracker = handspan.load(with_detector).tracker()
     ours = [tracker.update(frame) for frame in frames]
     assert [len(hands) for hands in theirs] == [len(hands) for hands in ours] == [1, 1, 1, 0]
     np.testing.assert_allclose(theirs[2][0]["joints_mm"], ours[2][0].joints_mm, atol=0.1)
 
 
-def test_a_finder_is_attached_to_any_model_with_its_terms(with_finder, model_folder, cli, tmp_path):
+def test_a_detector_is_attached_to_any_model_with_its_terms(with_detector, model_folder, cli, tmp_path):
     own, empty = registered(tiny_model(crop_size=96), trained_on("mine")), on_grey((90, 120))
-    code, out, _ = cli("attach", own, "--finder", with_finder)
+    code, out, _ = cli("attach", own, "--finder", with_detector)
     assert (code, out) == (0, "models:/hand/2\n")
     joined, before = handspan.load(out.strip()), handspan.load(own)
     assert (joined.predict(empty), len(before.predict(empty))) == ([], 1)
@@ -137,26 +139,26 @@ def test_a_finder_is_attached_to_any_model_with_its_terms(with_finder, model_fol
     assert joined.lineage.training_groups.among(["theirs", "another"]) == ["theirs"]
 
     assert cli("attach", model_folder, "--finder", "models:/hand/2", "--out", tmp_path / "new")[0] == 0
-    assert handspan.load(tmp_path / "new").finder
+    assert handspan.load(tmp_path / "new").detector
     for arguments, cause in (
         ((own, "--finder", model_folder), "has no finder"),
-        ((model_folder, "--finder", with_finder), "--out FOLDER or --name"),
-        ((own, "--finder", with_finder, "--out", tmp_path / "new"), "new or empty"),
+        ((model_folder, "--finder", with_detector), "--out FOLDER or --name"),
+        ((own, "--finder", with_detector, "--out", tmp_path / "new"), "new or empty"),
     ):
         code, _, error = cli("attach", *arguments)
         assert (code, cause in error) == (2, True)
 
 
-def test_a_damaged_finder_is_named(with_finder, tmp_path):
-    write(shutil.copytree(with_finder, tmp_path / "copy") / "finder.safetensors", b"cut")
+def test_a_damaged_detector_is_named(with_detector, tmp_path):
+    write(shutil.copytree(with_detector, tmp_path / "copy") / "finder.safetensors", b"cut")
     with pytest.raises(handspan.InputError, match="not a usable model folder"):
         handspan.load(tmp_path / "copy")
 
 
-def test_the_finder_follows_the_recipes_data_size_and_terms():
+def test_the_detector_follows_the_recipes_data_size_and_terms():
     assert all(load_recipe(name).finder for name in ("general", "general-small"))
-    finder = load_recipe("general-clean", {"model.pretrained": "false", "train.steps": 10}).finder
-    assert ([one.name for one in finder.data.train], finder.model.pretrained, finder.train.steps) == (
+    detector = load_recipe("general-clean", {"model.pretrained": "false", "train.steps": 10}).finder
+    assert ([one.name for one in detector.data.train], detector.model.pretrained, detector.train.steps) == (
         ["synthetic"],
         False,
         10,
@@ -167,18 +169,18 @@ def test_the_finder_follows_the_recipes_data_size_and_terms():
 
 
 @pytest.mark.cluster
-def test_a_recipe_trains_a_finder_which_can_be_trained_alone_and_which_fine_tuning_keeps(hands):
+def test_a_recipe_trains_a_detector_which_can_be_trained_alone_and_which_fine_tuning_keeps(hands):
     keys = ["data.train=hands", "train.steps=3", "train.batch_size=4"]
     small = ["finder.model={backbone: test_resnet, pretrained: false}", "finder.train={batch_size: 4, steps_factor: 1}"]
 
     def trained(*arguments):
         result = run_json("train", *arguments, *keys)
         loaded = open_model(result["model"])
-        return result, loaded.model.regressor.weight, loaded.finder.head.weight
+        return result, loaded.model.regressor.weight, loaded.detector.head.weight
 
-    first, pose, finder = trained("scat-plain", *TINY, *small)
+    first, pose, detector = trained("scat-plain", *TINY, *small)
     assert {"finder/found", "loss/missed", "val/mpjpe_mm"} <= mlflow().get_run(first["run_id"]).data.metrics.keys()
-    _, same_pose, other_finder = trained("finder", f"init_from={first['model']}", *small)
-    assert (torch.equal(pose, same_pose), torch.equal(finder, other_finder)) == (True, False)
-    _, other_pose, same_finder = trained("finetune", f"init_from={first['model']}")
-    assert (torch.equal(pose, other_pose), torch.equal(finder, same_finder)) == (False, True)
+    _, same_pose, other_detector = trained("finder", f"init_from={first['model']}", *small)
+    assert (torch.equal(pose, same_pose), torch.equal(detector, other_detector)) == (True, False)
+    _, other_pose, same_detector = trained("finetune", f"init_from={first['model']}")
+    assert (torch.equal(pose, other_pose), torch.equal(detector, same_detector)) == (False, True)

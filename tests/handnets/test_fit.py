@@ -14,7 +14,7 @@ from handnets.loop.schedule import Schedule
 from handnets.scat.settings import ScatLoss
 from handspan.env.location import Location
 from handspan.training.plan import Plan
-from handspan.training.stream import Crops, Stream
+from handspan.training.stream import BatchStream, Crops
 from helpers import store, tiny_model, wait_until
 from services import running
 
@@ -23,7 +23,9 @@ SCHEDULE = Schedule(6, learning_rate=2e-3, log_every=1, validate_every=2, checkp
 
 def stream_of(dataset, steps=6, **augment):
     crop = tiny_model().crop
-    return Stream.of([dataset.row_groups], [1], Crops(crop, Augmentation(**augment)), steps=steps, batch_size=8, seed=0)
+    return BatchStream.of(
+        [dataset.row_groups], [1], Crops(crop, Augmentation(**augment)), steps=steps, batch_size=8, seed=0
+    )
 
 
 def checkpoints(folder):

@@ -11,10 +11,10 @@ import torch
 
 import handspan
 from handcore.crop import CropSettings, upright_deg
-from handcore.detector import credible
+from handcore.detector import passes_threshold
 from handcore.hand import Hand
 from handcore.images import encode_png
-from handcore.predictor import Answer, Predictor
+from handcore.predictor import Prediction, Predictor
 from handcore.skeleton import unknown_joints
 from handdata import photometric
 from handdata.batches import Augmentation, make_batch
@@ -94,11 +94,11 @@ def test_rows_with_only_2d_labels_train_the_backbone_and_feed_no_3d_loss(hands):
 
 def test_a_hand_shown_the_wrong_way_round_keeps_only_its_2d_labels(hands):
     batch = batch_of(rows_of(hands)[:16], tiny_lifter(), wrong_side=0.5)
-    wrong = ~batch["looks_right"]
+    wrong = ~batch["is_right"]
     assert wrong.any()
-    assert batch["seen_px"].all()
+    assert batch["valid_2d_any_side"].all()
     assert batch["joints_px"][wrong].all()
-    assert not (batch["known_px"][wrong].any() or batch["known_mm"][wrong].any())
+    assert not (batch["valid_2d"][wrong].any() or batch["valid_3d"][wrong].any())
 
 
 def test_expected_errors_reach_the_hand_the_files_and_the_export(lifter_folder, cli, tmp_path):
@@ -127,7 +127,7 @@ def test_the_trusted_error_leaves_out_the_fifth_expected_to_be_worst():
     def scores(expected):
         joints_mm = truth - truth[0] + np.outer(errors, (1, 0, 0))
         return confidence_scores(
-            [Answer(Hand(np.zeros((21, 2)), joints_mm, truth[0], "right", {}, expected), {})], [sample]
+            [Prediction(Hand(np.zeros((21, 2)), joints_mm, truth[0], "right", {}, expected), {})], [sample]
         )
 
     assert scores(2 * errors) == pytest.approx(
@@ -205,7 +205,7 @@ def test_a_hand_is_turned_upright_by_its_first_pose_and_its_answer_is_turned_bac
 
 def test_rows_of_unknown_side_are_pushed_apart_at_both_ends_only():
     logit = torch.tensor([[3.0], [1], [9], [4], [2], [6], [5], [0.5]], requires_grad=True)
-    _guessed_side_loss(logit, {"known_side": logit.detach() == 9, "present": logit.detach() > 0}).backward()
+    _guessed_side_loss(logit, {"valid_side": logit.detach() == 9, "present": logit.detach() > 0}).backward()
     assert (logit.grad[[1, 7]] > 0).all() and (logit.grad[[5, 6]] < 0).all() and not logit.grad[[0, 2]].any()
 
 
@@ -221,6 +221,8 @@ def test_a_pose_that_doubts_itself_needs_a_surer_finding():
     joints_mm = right_hand() - right_hand()[0]
 
     def kept(score, expected_mm):
-        return credible(score, Hand(np.zeros((21, 2)), joints_mm, np.zeros(3), "right", {}, np.full(21, expected_mm)))
+        return passes_threshold(
+            score, Hand(np.zeros((21, 2)), joints_mm, np.zeros(3), "right", {}, np.full(21, expected_mm))
+        )
 
     assert [kept(0.75, 15), kept(0.75, 60), kept(0.99, 60)] == [True, False, True]

@@ -45,8 +45,8 @@ def test_losses_by_hand():
     output = Output(zeros + 10, zeros[..., :2] + 4, torch.zeros(1, 1), {"coarse": zeros + 20})
     output.extras = {"length": torch.tensor([3.0]), "average_length": torch.tensor(2.0)}
     known, yes = torch.ones(1, 1, 21, dtype=bool), torch.ones(1, 1, dtype=bool)
-    batch = {"joints_mm": zeros, "joints_px": zeros[..., :2], "known_mm": known, "known_px": known}
-    batch |= {"looks_right": yes, "known_side": yes}
+    batch = {"joints_mm": zeros, "joints_px": zeros[..., :2], "valid_3d": known, "valid_2d": known}
+    batch |= {"is_right": yes, "valid_side": yes}
     terms = scat_losses(output, batch, ScatLoss(coarse=1000), crop_size=112, progress=1).terms
     expected = {
         "joints_3d": 1e5 * 0.01**2,
@@ -145,10 +145,10 @@ def test_networks_see_right_hands_and_wrong_way_rows_carry_no_pose(hands):
     batch = make_batch(
         [[row] for row in rows_of(hands)], tiny_model().crop, Augmentation(wrong_side=0.3), np.random.default_rng(0)
     )
-    right = batch["looks_right"]
+    right = batch["is_right"]
     assert 0.5 < right.mean() < 0.9
     assert {side_of(joints) for joints in batch["joints_mm"][right]} <= {"right", "unknown"}
-    assert not batch["known_mm"][~right].any()
-    assert not batch["known_px"][~right].any()
+    assert not batch["valid_3d"][~right].any()
+    assert not batch["valid_2d"][~right].any()
     mirrored = np.linalg.det(batch["axes"][:, 0]) < 0
     assert np.array_equal(mirrored, np.array([row.sample.side == "left" for row in rows_of(hands)]) == right[:, 0])

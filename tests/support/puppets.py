@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from handcore.crop import CropSettings
-from handcore.detector import STRIDE, Finder, place_of
+from handcore.detector import STRIDE, Detector, xys_of
 from handcore.predictor import Predictor
 from handcore.skeleton import tight_box
 from handdata.collages import Collage, Layer
@@ -50,15 +50,15 @@ def _cells(pictures):
     for picture, grid in zip(pictures, cells, strict=True):
         for colour in (RED, GREEN):
             if (box := _box(picture, colour)) is not None:
-                place, whole = place_of(box), _layer(colour)
-                shown = (picture[..., colour] > 100).sum() / place[2] ** 2
-                full = (whole.cover > 0).sum() / place_of(tight_box(whole.points_px))[2] ** 2
+                box_xys, whole = xys_of(box), _layer(colour)
+                shown = (picture[..., colour] > 100).sum() / box_xys[2] ** 2
+                full = (whole.cover > 0).sum() / xys_of(tight_box(whole.points_px))[2] ** 2
                 if shown > 0.7 * full:
-                    grid[int(place[1] // STRIDE), int(place[0] // STRIDE)] = (0.95, *place)
+                    grid[int(box_xys[1] // STRIDE), int(box_xys[0] // STRIDE)] = (0.95, *box_xys)
     return cells
 
 
-def predictor(sides=("right", "left"), finder=True, noise_mm=0.0, doubts=False):
+def predictor(sides=("right", "left"), detector=True, noise_mm=0.0, doubts=False):
     rng = np.random.default_rng(0)
 
     def one(crop):
@@ -70,7 +70,7 @@ def predictor(sides=("right", "left"), finder=True, noise_mm=0.0, doubts=False):
         flip = np.array([-1 if mirrored else 1, 1, 1])
         points, joints_mm = _layer(colour).points_px * flip[:2], SCENES[colour].joints_mm() * flip
         box = _box(crop, colour)
-        now, wanted = place_of(tight_box(points)), place_of(np.array([20, 20, 44, 44.0]) if box is None else box)
+        now, wanted = xys_of(tight_box(points)), xys_of(np.array([20, 20, 44, 44.0]) if box is None else box)
         joints_mm = joints_mm + rng.normal(0, noise_mm, (21, 3))
         logit = 4.0 if mirrored == (sides[colour] == "left") else -4.0
         return joints_mm - joints_mm[0], (points - now[:2]) * wanted[2] / now[2] + wanted[:2], logit
@@ -87,8 +87,10 @@ def predictor(sides=("right", "left"), finder=True, noise_mm=0.0, doubts=False):
         return outputs | {"next_frames": state["frames"] + 1}
 
     start = {"frames": np.zeros(1, np.float32)}
-    return Predictor(backend, CropSettings(64, 1.4), "puppets", start=start, finder=Finder(_cells) if finder else None)
+    return Predictor(
+        backend, CropSettings(64, 1.4), "puppets", start=start, detector=Detector(_cells) if detector else None
+    )
 
 
 def centre(hand):
-    return place_of(tight_box(hand.joints_px))[:2]
+    return xys_of(tight_box(hand.joints_px))[:2]

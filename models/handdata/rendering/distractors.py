@@ -1,4 +1,4 @@
-"""Flat things that stand out from a picture and are not hands. Without them a finder learns to find any object."""
+"""Flat things that stand out from a picture and are not hands. Without them a detector learns to find any object."""
 
 import cv2
 import numpy as np
@@ -10,7 +10,7 @@ SIZE = 96
 _LETTERS = list("ABCDEFGHIKLMNOPRSTUVWXYZabdegkmw0123458&%")
 
 
-def thing(rng: np.random.Generator, photo: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+def distractor(rng: np.random.Generator, photo: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """A picture and its mask: a few parts, each plain, patterned or cut from the square `photo`."""
     pixels, mask = np.zeros((SIZE, SIZE, 3), np.uint8), np.zeros((SIZE, SIZE), np.uint8)
     for part in range(rng.integers(1, 5)):

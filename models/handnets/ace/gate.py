@@ -67,12 +67,12 @@ def sampled(logits: Tensor, tau: float) -> Tensor:
 
 def decided(logits: Tensor, state: State) -> tuple[Tensor, State]:
     """The choice at inference, and the account after it. A budget of 0 is never, 1 always, and below 0 no budget."""
-    keen, budget = logits[:, :1] - logits[:, 1:], state[FINE_BUDGET]
+    gate_logit, budget = logits[:, :1] - logits[:, 1:], state[FINE_BUDGET]
     credit = (state["credit"] + budget).clamp(max=_MOST_CREDIT)
     debt = (state["debt"] + _DEBT_PER_FRAME).clamp(_FIRST_DEBT, _MOST_DEBT)
     shift = (
         budget.clamp(1e-4, 1 - 1e-4).logit() - _NEUTRAL_BUDGET_LOGIT + _LOGITS_PER_CREDIT * (credit - _NEUTRAL_CREDIT)
     )
-    wanted = ((budget < 0) & (keen > 0)) | ((budget > 0) & (keen + shift > 0) & (credit + debt >= 1))
+    wanted = ((budget < 0) & (gate_logit > 0)) | ((budget > 0) & (gate_logit + shift > 0) & (credit + debt >= 1))
     fine = ((wanted | (state["anchored"] == 0) | (budget >= 1)) & (budget != 0)).float()
     return fine, {"credit": torch.maximum(credit - fine, -debt), "debt": debt}

@@ -39,22 +39,22 @@ class AceNet(PoseModel):
             FINE_BUDGET: zero + (-1.0 if budget is None else budget),
         }
 
-    def forward(self, crops: Tensor, state: State, follows: Tensor | None = None) -> tuple[Output, State]:
+    def forward(self, crops: Tensor, state: State, continues_track: Tensor | None = None) -> tuple[Output, State]:
         rows, frames = crops.shape[:2]
         state = state or {name: value.expand(rows, -1) for name, value in self.start().items()}
         coarse = _by_frame(self.coarse(crops.flatten(0, 1)), frames)
         if self.training:
             fine = _by_frame(self.fine(crops.flatten(0, 1)), frames)
             with torch.autocast(crops.device.type, enabled=False):
-                return self._learn(coarse, fine, state, follows)
+                return self._learn(coarse, fine, state, continues_track)
         estimates, choices = [], []
         for at in range(frames):
-            state = self._carried(state, follows, at)
+            state = self._carried(state, continues_track, at)
             now = (coarse.features[:, at], coarse.estimate[:, at])
             cues = self.gate.cues(*now, state)
             used, account = gate.decided(self.gate(cues), state)
-            sharp = self._fine_where(used, crops[:, at]).split([self.settings.features, sum(ESTIMATE_WIDTHS)], dim=1)
-            state = state | self.refiner(state, now, sharp, used, cues) | account
+            fine_now = self._fine_where(used, crops[:, at]).split([self.settings.features, sum(ESTIMATE_WIDTHS)], dim=1)
+            state = state | self.refiner(state, now, fine_now, used, cues) | account
             estimates.append(state["estimate"])
             choices.append(used)
         output = self._output(torch.stack(estimates, dim=1))
@@ -67,14 +67,14 @@ class AceNet(PoseModel):
 
         def pose(estimate: Tensor) -> Tensor:
             one = self._output(estimate)
-            in_2d = mean_distance(one.joints_px, batch["joints_px"], batch["known_px"]) * 100 / size
-            in_3d = mean_distance(one.joints_mm, batch["joints_mm"], batch["known_mm"])
+            in_2d = mean_distance(one.joints_px, batch["joints_px"], batch["valid_2d"]) * 100 / size
+            in_3d = mean_distance(one.joints_mm, batch["joints_mm"], batch["valid_3d"])
             return in_3d + weights.joints_2d * in_2d + weights.side * side_loss(one.side_logit, batch)
 
         points, encoders = from_px(batch["joints_px"], size), ("coarse", "fine")
-        maps = [heatmap_loss(extras[f"{n}_maps"], points, batch["known_px"], _HEATMAP_SIGMA_CELLS) for n in encoders]
+        maps = [heatmap_loss(extras[f"{n}_maps"], points, batch["valid_2d"], _HEATMAP_SIGMA_CELLS) for n in encoders]
         # A clip with no 3D labels shows the gate little gain, so it must not be charged the whole price either.
-        free = extras["free"] * batch["known_mm"].any(dim=-1)
+        free = extras["free"] * batch["valid_3d"].any(dim=-1)
         chance = extras["logits"].log_softmax(dim=-1)
         terms = {
             **{name: pose(extras[name]) for name in (*encoders, "gated", "fixed")},
@@ -93,17 +93,19 @@ class AceNet(PoseModel):
     def _temperature(self) -> float:
         return gate.temperature(self.progress, self.settings.temperature_epochs)
 
-    def _learn(self, coarse: Encoded, fine: Encoded, state: State, follows: Tensor | None) -> tuple[Output, State]:
+    def _learn(
+        self, coarse: Encoded, fine: Encoded, state: State, continues_track: Tensor | None
+    ) -> tuple[Output, State]:
         """All passes side by side, along the rows. The first is the output."""
         rows, frames = coarse.features.shape[:2]
         passes = _GATED_PASSES + len(_FIXED_RATES)
         rates = coarse.features.new_tensor([-1.0] * _GATED_PASSES + [*_FIXED_RATES]).repeat_interleave(rows)[:, None]
         state = {name: value.repeat(passes, 1) for name, value in state.items()}
-        follows = None if follows is None else follows.repeat(passes, 1)
+        continues_track = None if continues_track is None else continues_track.repeat(passes, 1)
         steps = []
         for at in range(frames):
-            state = self._carried(state, follows, at)
-            now, sharp = (
+            state = self._carried(state, continues_track, at)
+            now, fine_now = (
                 (one.features[:, at].repeat(passes, 1), one.estimate[:, at].repeat(passes, 1)) for one in (coarse, fine)
             )
             cues = self.gate.cues(*now, state)
@@ -111,7 +113,7 @@ class AceNet(PoseModel):
             fixed = (torch.rand_like(rates) < rates).float()
             used = torch.where(rates < 0, gate.sampled(logits, self._temperature), fixed)
             used = torch.where((free == 0) & (rates != 0), 1.0, used)
-            state = state | self.refiner(state, now, sharp, used, cues)
+            state = state | self.refiner(state, now, fine_now, used, cues)
             steps.append((state["estimate"], logits, used[:, 0], free[:, 0]))
         estimates, *gating = (torch.stack(one, dim=1).unflatten(0, (passes, rows)) for one in zip(*steps, strict=True))
         output = self._output(estimates[0])
@@ -124,11 +126,14 @@ class AceNet(PoseModel):
         }
         return output, {name: value[:rows] for name, value in state.items()}
 
-    def _carried(self, state: State, follows: Tensor | None, at: int) -> State:
+    def _carried(self, state: State, continues_track: Tensor | None, at: int) -> State:
         """Rows whose picture follows none start again."""
-        if follows is None or at == 0:
+        if continues_track is None or at == 0:
             return state
-        return {name: value if name == FINE_BUDGET else value * follows[:, at, None] for name, value in state.items()}
+        return {
+            name: value if name == FINE_BUDGET else value * continues_track[:, at, None]
+            for name, value in state.items()
+        }
 
     def _fine_where(self, used: Tensor, crops: Tensor) -> Tensor:
         """Features and estimates side by side. The encoder does not run for rows that skip it."""

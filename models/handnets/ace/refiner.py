@@ -27,7 +27,7 @@ class Refiner(nn.Module):
         self.register_buffer("parts", parts, persistent=False)
 
     def start(self) -> State:
-        """`anchor`, `detail`, `held` and `correction` are of the last fine frame, `age` frames ago."""
+        """`anchor`, `fine_features`, `held` and `correction` are of the last fine frame, `age` frames ago."""
         widths = dict.fromkeys(["hidden", "cell", "previous", "anchor", "detail"], self.features)
         widths |= dict.fromkeys(["held", "correction", "rough", "estimate"], _WIDTH) | {
             "age": 1,
@@ -40,8 +40,8 @@ class Refiner(nn.Module):
         self, state: State, coarse: tuple[Tensor, Tensor], fine: tuple[Tensor, Tensor], used: Tensor, cues: Tensor
     ) -> State:
         """`coarse` and `fine` are features and estimates; `fine` counts only where `used` is 1."""
-        (features, estimate), (detail, sharp) = coarse, fine
-        news = {"anchor": features, "detail": detail, "held": sharp, "correction": sharp - estimate}
+        (features, estimate), (fine_features, fine_pose) = coarse, fine
+        news = {"anchor": features, "detail": fine_features, "held": fine_pose, "correction": fine_pose - estimate}
         kept = {name: state[name] + used * (value - state[name]) for name, value in news.items()}
         choice, cues = used.detach(), cues * state["started"]
         anchored = torch.maximum(state["anchored"], choice)

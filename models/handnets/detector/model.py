@@ -1,4 +1,4 @@
-"""The finder's network and losses."""
+"""The detector's network and losses."""
 
 import torch
 from torch import Tensor, nn
@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from handcore.detector import STRIDE
 from handnets.contract import Losses, Network, State, TensorBatch
-from handnets.detector.settings import FinderSettings
+from handnets.detector.settings import DetectorSettings
 from handnets.layers.backbone import Backbone
 from handnets.layers.pyramid import pyramid_layers, top_down
 
@@ -16,8 +16,8 @@ _CORE, _RIM = 0.18, 0.35
 _MAYBE_A_HAND = 0.85
 
 
-class FinderNet(Network):
-    def __init__(self, settings: FinderSettings, *, pretrained: bool) -> None:
+class DetectorNet(Network):
+    def __init__(self, settings: DetectorSettings, *, pretrained: bool) -> None:
         super().__init__()
         self.settings, width = settings, settings.width
         self.backbone = Backbone(settings.backbone, pretrained=pretrained, strides=(STRIDE, 2 * STRIDE))
@@ -26,7 +26,7 @@ class FinderNet(Network):
         self.head.weight.data.mul_(0.1)
         self.head.bias = nn.Parameter(torch.tensor([-3.5, 0, 0, 0]))
 
-    def forward(self, crops: Tensor, state: State, follows: Tensor | None = None) -> tuple[Tensor, State]:
+    def forward(self, crops: Tensor, state: State, continues_track: Tensor | None = None) -> tuple[Tensor, State]:
         """[B, h, w, 4]: each cell's logit, and the place of its hand."""
         pyramid = self.backbone(crops[:, 0].float())
         features = top_down(pyramid, self.laterals, self.blends)
@@ -35,16 +35,16 @@ class FinderNet(Network):
         return torch.cat([cells[..., :1], _centres(cells) + 0.3 * side * cells[..., 1:3], side], dim=3), state
 
     def cells(self, pictures: Tensor) -> Tensor:
-        """What a `FinderBackend` computes, in tensors."""
+        """What a `DetectorBackend` computes, in tensors."""
         cells, _ = self(pictures.permute(0, 3, 1, 2)[:, None], {})
         return torch.cat([cells[..., :1].sigmoid(), cells[..., 1:]], dim=3)
 
     def losses(self, output: Tensor, batch: TensorBatch) -> Losses:
-        places, cells = batch["places"], output.flatten(1, 2)
-        reach = places[:, None, :, 2].clamp(min=0.75 * STRIDE / _CORE)  # so that every hand has a cell
-        offs = (_centres(output).flatten(0, 1)[:, None] - places[:, None, :, :2]).norm(dim=3) / reach
-        off, owner = torch.where(places[:, None, :, 2] > 0, offs, 9).min(dim=2)
-        wanted = places.gather(1, owner[..., None].expand(-1, -1, 3))
+        boxes_xys, cells = batch["boxes_xys"], output.flatten(1, 2)
+        reach = boxes_xys[:, None, :, 2].clamp(min=0.75 * STRIDE / _CORE)  # so that every hand has a cell
+        offs = (_centres(output).flatten(0, 1)[:, None] - boxes_xys[:, None, :, :2]).norm(dim=3) / reach
+        off, owner = torch.where(boxes_xys[:, None, :, 2] > 0, offs, 9).min(dim=2)
+        wanted = boxes_xys.gather(1, owner[..., None].expand(-1, -1, 3))
         side, clear = wanted[..., 2].clamp(min=1), batch["clear"].gather(1, owner)
         core, rim = clear & (off < _CORE), off < _RIM
         share = 1 / (torch.pi * (_CORE * reach[:, 0].gather(1, owner) / STRIDE) ** 2)  # a hand's cells sum to about 1

@@ -1,4 +1,4 @@
-"""The finder's settings."""
+"""The detector's settings."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 from handcore.errors import InputError
 
 if TYPE_CHECKING:
-    from handnets.detector.model import FinderNet
+    from handnets.detector.model import DetectorNet
 
 
 @dataclass(frozen=True)
-class FinderSettings:
+class DetectorSettings:
     backbone: str = "mobilenetv3_large_100.ra_in1k"
     pretrained: bool = True
     width: int = 48
@@ -19,7 +19,7 @@ class FinderSettings:
         if self.width < 8:
             raise InputError("width must be at least 8")
 
-    def build(self, *, fresh: bool) -> "FinderNet":
-        from handnets.detector.model import FinderNet
+    def build(self, *, fresh: bool) -> "DetectorNet":
+        from handnets.detector.model import DetectorNet
 
-        return FinderNet(self, pretrained=fresh and self.pretrained)
+        return DetectorNet(self, pretrained=fresh and self.pretrained)

@@ -18,10 +18,10 @@ def mean_distance(predicted: Tensor, labels: Tensor, known: Tensor) -> Tensor:
 
 def labelled_mpjpe(joints_mm: Tensor, batch: TensorBatch) -> Tensor:
     """For the log: the mean over labelled joints alone."""
-    known = batch["known_mm"]
+    known = batch["valid_3d"]
     return ((joints_mm.detach() - batch["joints_mm"]).norm(dim=-1) * known).sum() / known.sum().clamp(min=1)
 
 
 def side_loss(logit: Tensor, batch: TensorBatch) -> Tensor:
-    right, known = batch["looks_right"].float(), batch["known_side"].float()
+    right, known = batch["is_right"].float(), batch["valid_side"].float()
     return functional.binary_cross_entropy_with_logits(logit, right.expand_as(logit), weight=known.expand_as(logit))

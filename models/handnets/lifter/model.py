@@ -16,14 +16,14 @@ from handnets.layers.losses import labelled_mpjpe, lengths, mean_distance, side_
 from handnets.layers.pyramid import pyramid_layers, top_down
 from handnets.layers.vit import VitBackbone, is_plain_vit
 from handnets.lifter.settings import LifterSettings
-from handnets.lifter.transformer import JointTransformer
+from handnets.lifter.transformer import LiftingTransformer
 
 _HEATMAP_SIGMA = 1 / 48  # of the crop
 # Layers work in these units. Stored weights depend on them.
 _HALF_CROP_MM = 95.0
 _DEPTH_UNIT_MM = 40.0
 _ERROR_UNIT_MM = 20.0
-_NUDGE_UNIT = 0.05  # of half the crop
+_OFFSET_UNIT = 0.05  # of half the crop
 _DISTANCE_MM = 600.0  # the network does not know the camera, so perspective is undone as if the hand were here
 _CONTRAST = 55.0
 _PRESENCE_WIDTH = 64
@@ -53,7 +53,7 @@ class Lifter(PoseModel):
             context_width = self.backbone.channels[-1]
             self.laterals, self.blends = pyramid_layers(self.backbone.channels, width)
         self.to_maps = nn.Conv2d(width, 4 * JOINTS, 1)  # each cell holds four of a heatmap's
-        self.transformer = JointTransformer(width, settings.blocks, context_width)
+        self.transformer = LiftingTransformer(width, settings.blocks, context_width)
         self.per_joint = nn.Linear(width, 7)  # a 2D nudge, a 3D offset, the expected error and a facing
         self.per_hand = nn.Linear(width, 2)  # the scale and the side
         for layer in (self.per_joint, self.per_hand):
@@ -64,36 +64,36 @@ class Lifter(PoseModel):
                 nn.Linear(context_width + JOINTS, _PRESENCE_WIDTH), nn.GELU(), nn.Linear(_PRESENCE_WIDTH, 1)
             )
 
-    def forward(self, crops: Tensor, state: State, follows: Tensor | None = None) -> tuple[Output, State]:
+    def forward(self, crops: Tensor, state: State, continues_track: Tensor | None = None) -> tuple[Output, State]:
         features, log_maps, context = self._features(crops.flatten(0, 1))
         maps = log_maps.exp()
         points = soft_argmax(maps)
-        doubt = (-(maps * log_maps).sum(dim=(2, 3))[..., None] - math.log(maps.shape[-1] ** 2 / 20)).detach()
-        looks = (4 * functional.avg_pool2d(maps.detach(), 2)).flatten(2) @ features.flatten(2).transpose(1, 2)
-        sighted = torch.ones_like(context[:, :1])
+        entropy = (-(maps * log_maps).sum(dim=(2, 3))[..., None] - math.log(maps.shape[-1] ** 2 / 20)).detach()
+        joint_features = (4 * functional.avg_pool2d(maps.detach(), 2)).flatten(2) @ features.flatten(2).transpose(1, 2)
+        feature_mask = torch.ones_like(context[:, :1])
         if self.training:
-            sighted = (torch.rand_like(sighted) >= self.settings.blind_rate).float()
-        tokens = self.transformer(points.detach(), doubt, looks.float(), context, sighted).float()
+            feature_mask = (torch.rand_like(feature_mask) >= self.settings.blind_rate).float()
+        tokens = self.transformer(points.detach(), entropy, joint_features.float(), context, feature_mask).float()
 
         with torch.autocast(crops.device.type, enabled=False):  # millimetres need more digits than bfloat16 has
-            nudge, offset, error, facing = self.per_joint(tokens).split([2, 3, 1, 1], dim=2)
+            offset_2d, offset, error, facing = self.per_joint(tokens).split([2, 3, 1, 1], dim=2)
             scale, side = self.per_hand(tokens.mean(dim=1)).unbind(dim=1)
-            side = side + (facing[..., 0] * _windings(points.detach())).sum(dim=1)
-            refined = points + _NUDGE_UNIT * nudge
+            side = side + (facing[..., 0] * _signed_areas(points.detach())).sum(dim=1)
+            refined = points + _OFFSET_UNIT * offset_2d
             depth_mm = _DEPTH_UNIT_MM * offset[..., 2:]
             nearness = 1 + (depth_mm - depth_mm.mean(dim=1, keepdim=True)) / _DISTANCE_MM
-            across = refined * nearness + _NUDGE_UNIT * offset[..., :2]
+            across = refined * nearness + _OFFSET_UNIT * offset[..., :2]
             joints_mm = torch.cat([_HALF_CROP_MM * (0.3 * scale).exp()[:, None, None] * across, depth_mm], dim=2)
             expected_mm = _ERROR_UNIT_MM * error[:, 1:, 0].exp()
 
         def rows(tensor: Tensor) -> Tensor:
             return tensor.unflatten(0, crops.shape[:2])
 
-        presence = self.to_presence(torch.cat([context, doubt[..., 0]], dim=1)) if self.settings.presence else None
+        presence = self.to_presence(torch.cat([context, entropy[..., 0]], dim=1)) if self.settings.presence else None
         output = Output(
             rows(joints_mm - joints_mm[:, :1]),
             rows(to_px(refined, self.crop.size)),
-            rows(side * sighted[:, 0]),
+            rows(side * feature_mask[:, 0]),
             expected_error_mm=rows(functional.pad(expected_mm, (1, 0))),  # the wrist is the origin
             presence_logit=None if presence is None else rows(presence[:, 0].float()),
             extras={"log_maps": rows(log_maps), "points": rows(points)},
@@ -102,19 +102,19 @@ class Lifter(PoseModel):
 
     def losses(self, output: Output, batch: TensorBatch) -> Losses:
         weights, size, log_maps = self.settings.loss, self.crop.size, output.extras["log_maps"]
-        points, seen, known = from_px(batch["joints_px"], size), batch["seen_px"], batch["known_mm"]
+        points, seen, known = from_px(batch["joints_px"], size), batch["valid_2d_any_side"], batch["valid_3d"]
         errors_mm = lengths(output.joints_mm - batch["joints_mm"])
         in_2d = [output.joints_px, to_px(output.extras["points"], size)]
         assert output.expected_error_mm is not None
         expected = output.expected_error_mm[..., 1:]
         # Least where `expected` is the mean error.
-        surprise = errors_mm.detach()[..., 1:] / expected + (expected / _ERROR_UNIT_MM).log()
+        nll = errors_mm.detach()[..., 1:] / expected + (expected / _ERROR_UNIT_MM).log()
         sigma_cells = _HEATMAP_SIGMA * log_maps.shape[-1]
         terms = {
             "joints_3d": (errors_mm * known).mean(),
             "joints_2d": weights.joints_2d * 50 / size * mean_distance(torch.stack(in_2d), batch["joints_px"], seen),
             "heatmaps": weights.heatmaps * heatmap_loss(log_maps, points, seen, sigma_cells),
-            "expected_error": weights.expected_error * (surprise * known[..., 1:]).mean(),
+            "expected_error": weights.expected_error * (nll * known[..., 1:]).mean(),
             "side": weights.side * side_loss(output.side_logit, batch),
         }
         if weights.guessed_side:
@@ -134,11 +134,11 @@ class Lifter(PoseModel):
     def _features(self, crops: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Features [N, width, h, h], log-heatmaps [N, 21, 2h, 2h], and a summary of each whole crop."""
         if isinstance(self.backbone, VitBackbone):
-            patches, context = self.backbone(self._exposed(crops))
+            patches, context = self.backbone(self._normalise_exposure(crops))
             features = functional.pixel_shuffle(self.to_cells(patches).permute(0, 3, 1, 2), 2)
             features = features + self.blend(features)
         else:
-            pyramid = self.backbone(self._exposed(crops))
+            pyramid = self.backbone(self._normalise_exposure(crops))
             features, context = top_down(pyramid, self.laterals, self.blends), pyramid[-1].float().mean(dim=(2, 3))
             cells = self.crop.size // 8
             if features.shape[-1] != cells:  # Inception's convolutions do not pad
@@ -147,7 +147,7 @@ class Lifter(PoseModel):
         log_maps = normalised(functional.pixel_shuffle(self.to_maps(features).contiguous(), 2))
         return features, log_maps, context
 
-    def _exposed(self, crops: Tensor) -> Tensor:
+    def _normalise_exposure(self, crops: Tensor) -> Tensor:
         """With the brightness and contrast of the middle, where the hand is, brought near to standard ones."""
         quarter = self.crop.size // 4
         middle = crops[..., quarter:-quarter:2, quarter:-quarter:2].float()
@@ -159,26 +159,26 @@ class Lifter(PoseModel):
 def _bone_length_loss(joints_mm: Tensor, batch: TensorBatch) -> Tensor:
     parents, children = map(list, zip(*BONES, strict=True))
     predicted, true = (lengths(one[..., children, :] - one[..., parents, :]) for one in (joints_mm, batch["joints_mm"]))
-    return ((predicted - true).abs() * (batch["known_mm"][..., children] & batch["known_mm"][..., parents])).mean()
+    return ((predicted - true).abs() * (batch["valid_3d"][..., children] & batch["valid_3d"][..., parents])).mean()
 
 
 def _fingertip_loss(joints_mm: Tensor, batch: TensorBatch) -> Tensor:
     """The error of the vector from the thumb's tip to each other tip, which is what tells a pinch."""
     thumb, fingers = list(TIPS[:1]), list(TIPS[1:])
     predicted, true = (one[..., fingers, :] - one[..., thumb, :] for one in (joints_mm, batch["joints_mm"]))
-    known = batch["known_mm"][..., fingers] & batch["known_mm"][..., thumb]
+    known = batch["valid_3d"][..., fingers] & batch["valid_3d"][..., thumb]
     return mean_distance(predicted, true, known * torch.where(lengths(true) < _PINCH_MM, _PINCH_WEIGHT, 1.0))
 
 
 def _guessed_side_loss(logit: Tensor, batch: TensorBatch) -> Tensor:
     """Rows of unknown side are mirrored at random, so half look right. The clearest third at each end is taught so."""
-    logit, unknown = logit.flatten(), (batch["present"] & ~batch["known_side"]).flatten()
+    logit, unknown = logit.flatten(), (batch["present"] & ~batch["valid_side"]).flatten()
     rank = ((logit[:, None] > logit) & unknown).sum(dim=1) / (unknown.sum() - 1).clamp(min=1)
     clear = unknown & ((rank - 0.5).abs() > 1 / 6) & (unknown.sum() >= 6)
     return functional.binary_cross_entropy_with_logits(logit, (rank > 0.5).float(), weight=clear.float())
 
 
-def _windings(points: Tensor) -> Tensor:
+def _signed_areas(points: Tensor) -> Tensor:
     """[N, 21] signed areas: of the palm, and of the bend at each joint.
 
     Mirroring reverses them, and leaves alone which face of the hand shows. The side is the product of the two, and a

@@ -28,7 +28,7 @@ class _Block(nn.Module):
         return tokens + self.mlp(tokens)
 
 
-class JointTransformer(nn.Module):
+class LiftingTransformer(nn.Module):
     def __init__(self, width: int, blocks: int, context: int) -> None:
         super().__init__()
         self.from_look = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width))
@@ -40,16 +40,21 @@ class JointTransformer(nn.Module):
         self.to_joints = nn.Linear(_SHAPE_WIDTH, JOINTS * width)
         self.blocks = nn.Sequential(*(_Block(width) for _ in range(blocks)), nn.LayerNorm(width))
 
-    def forward(self, points: Tensor, doubt: Tensor, looks: Tensor, context: Tensor, sighted: Tensor) -> Tensor:
-        """`points` [N, 21, 2], their `doubt` [N, 21, 1], and image features that count if `sighted` [N, 1] is 1."""
+    def forward(
+        self, points: Tensor, entropy: Tensor, joint_features: Tensor, context: Tensor, feature_mask: Tensor
+    ) -> Tensor:
+        """`points` [N, 21, 2], their `entropy` [N, 21, 1], and image features that count if `feature_mask` [N, 1] is
+        1."""
         centred = 3 * (points - points.mean(dim=1, keepdim=True))
-        shape = self.from_shape(torch.cat([centred, _upright(centred), doubt], dim=2).flatten(1))
-        whole = self.to_joints(functional.gelu(shape + sighted * self.from_context(context)))
-        own = self.from_place(torch.cat([centred, doubt, sighted[:, None].expand_as(doubt)], dim=2))
-        return self.blocks(whole.unflatten(1, (JOINTS, -1)).float() + own + sighted[:, None] * self.from_look(looks))
+        shape = self.from_shape(torch.cat([centred, _rotation_aligned(centred), entropy], dim=2).flatten(1))
+        whole = self.to_joints(functional.gelu(shape + feature_mask * self.from_context(context)))
+        own = self.from_place(torch.cat([centred, entropy, feature_mask[:, None].expand_as(entropy)], dim=2))
+        return self.blocks(
+            whole.unflatten(1, (JOINTS, -1)).float() + own + feature_mask[:, None] * self.from_look(joint_features)
+        )
 
 
-def _upright(points: Tensor) -> Tensor:
+def _rotation_aligned(points: Tensor) -> Tensor:
     """Turned so that the palm points one way. Depth does not depend on that turn, which would be slow to learn."""
     palm = points[:, INDEX_MCP::4].mean(dim=1, keepdim=True) - points[:, WRIST : WRIST + 1]
     cos, sin = (palm / (palm.square().sum(dim=2, keepdim=True) + 0.1).sqrt()).unbind(dim=2)

@@ -62,7 +62,7 @@ class Stepper:
 
     def _backward(self, batch: TensorBatch) -> dict[str, Tensor]:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
-            output, _ = self._network(batch["crops"].permute(0, 1, 4, 2, 3), {}, batch["follows"])
+            output, _ = self._network(batch["crops"].permute(0, 1, 4, 2, 3), {}, batch["continues_track"])
         losses = self.model.losses(output, batch)
         total = torch.stack(list(losses.terms.values())).sum()
         (total / self._schedule.accumulate).backward()

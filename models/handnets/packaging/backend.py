@@ -1,4 +1,4 @@
-"""Torch networks as the backends of a `Predictor` and a `Finder`."""
+"""Torch networks as the backends of a `Predictor` and a `Detector`."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from handcore.predictor import FINE_BUDGET, NEXT, Arrays, Cost
 from handnets.contract import PoseModel, State
-from handnets.detector.model import FinderNet
+from handnets.detector.model import DetectorNet
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ class TorchBackend:
 
 
 @dataclass(frozen=True)
-class TorchFinderBackend:
-    model: FinderNet
+class TorchDetectorBackend:
+    model: DetectorNet
 
     @torch.inference_mode()
     def __call__(self, pictures: np.ndarray) -> np.ndarray:

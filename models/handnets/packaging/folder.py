@@ -9,24 +9,24 @@ from typing import Any
 
 import safetensors.torch
 
-from handcore.detector import Finder
+from handcore.detector import Detector
 from handcore.errors import InputError
 from handcore.lineage import Lineage
 from handcore.predictor import Predictor
 from handnets.catalog import MODELS
 from handnets.contract import PoseModel
-from handnets.detector.model import FinderNet
-from handnets.detector.settings import FinderSettings
+from handnets.detector.model import DetectorNet
+from handnets.detector.settings import DetectorSettings
 from handnets.loop.checkpoint import plain_tensors
-from handnets.packaging.backend import TorchBackend, TorchFinderBackend, counted_cost
+from handnets.packaging.backend import TorchBackend, TorchDetectorBackend, counted_cost
 
 FORMAT_VERSION = 2  # 1 names its training groups
 CARD = "model.json"
 
 
-def save_model(model: PoseModel, folder: Path, lineage: Lineage, finder: FinderNet | None = None) -> None:
+def save_model(model: PoseModel, folder: Path, lineage: Lineage, detector: DetectorNet | None = None) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for name, network in (("pose", model), ("finder", finder)):
+    for name, network in (("pose", model), ("finder", detector)):
         if network:
             (folder / f"{name}.safetensors").write_bytes(safetensors.torch.save(plain_tensors(network.state_dict())))
     pose = {
@@ -34,7 +34,7 @@ def save_model(model: PoseModel, folder: Path, lineage: Lineage, finder: FinderN
         "crop": asdict(model.crop),
         "template_mm": model.template_mm.tolist(),
     }
-    parts = {"pose": pose} | ({"finder": {"settings": asdict(finder.settings)}} if finder else {})
+    parts = {"pose": pose} | ({"finder": {"settings": asdict(detector.settings)}} if detector else {})
     card = {"format_version": FORMAT_VERSION, "parts": parts, "lineage": lineage.to_json()}
     (folder / CARD).write_text(json.dumps(card, indent=1), encoding="utf-8")
 
@@ -48,21 +48,21 @@ def load_model(folder: Path) -> tuple[PoseModel, Lineage]:
         return model.eval(), Lineage.from_json(card["lineage"])
 
 
-def load_finder(folder: Path) -> FinderNet | None:
+def load_detector(folder: Path) -> DetectorNet | None:
     with _card(folder) as card:
         if "finder" not in card["parts"]:
             return None
-        finder = FinderSettings(**card["parts"]["finder"]["settings"]).build(fresh=False)
-        finder.load_state_dict(safetensors.torch.load_file(folder / "finder.safetensors"))
-        return finder.eval()
+        detector = DetectorSettings(**card["parts"]["finder"]["settings"]).build(fresh=False)
+        detector.load_state_dict(safetensors.torch.load_file(folder / "finder.safetensors"))
+        return detector.eval()
 
 
 def predictor_of(
-    model: PoseModel, name: str = "", lineage: Lineage | None = None, finder: FinderNet | None = None
+    model: PoseModel, name: str = "", lineage: Lineage | None = None, detector: DetectorNet | None = None
 ) -> Predictor:
     start = {key: value[0].cpu().numpy() for key, value in model.start().items()}
-    finding = Finder(TorchFinderBackend(finder)) if finder else None
-    return Predictor(TorchBackend(model), model.crop, name, lineage or Lineage(), start, counted_cost(model), finding)
+    detecting = Detector(TorchDetectorBackend(detector)) if detector else None
+    return Predictor(TorchBackend(model), model.crop, name, lineage or Lineage(), start, counted_cost(model), detecting)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from handnets.contract import PoseModel
-from handnets.detector.model import FinderNet
+from handnets.detector.model import DetectorNet
 from handnets.packaging.backend import run_on_crops
 
 _ANY = torch.export.Dim.DYNAMIC
@@ -24,13 +24,13 @@ class _Graph(nn.Module):
         return tuple(run_on_crops(self.model, crops, state).values())
 
 
-class _FinderGraph(nn.Module):
-    def __init__(self, finder: FinderNet) -> None:
+class _DetectorGraph(nn.Module):
+    def __init__(self, detector: DetectorNet) -> None:
         super().__init__()
-        self.finder = finder
+        self.detector = detector
 
     def forward(self, pictures: Tensor) -> Tensor:
-        return self.finder.cells(pictures)
+        return self.detector.cells(pictures)
 
 
 @torch.no_grad()
@@ -42,9 +42,9 @@ def onnx_graph(model: PoseModel) -> bytes:
 
 
 @torch.no_grad()
-def finder_graph(finder: FinderNet) -> bytes:
+def detector_graph(detector: DetectorNet) -> bytes:
     pictures = torch.zeros(2, 128, 192, 3, dtype=torch.uint8)
-    return _converted(_FinderGraph(finder), pictures, ["pictures"], ["cells"], [{0: _ANY, 1: _ANY, 2: _ANY}])
+    return _converted(_DetectorGraph(detector), pictures, ["pictures"], ["cells"], [{0: _ANY, 1: _ANY, 2: _ANY}])
 
 
 def _converted(module: nn.Module, example: Any, inputs: list[str], outputs: list[str], shapes: list[Any]) -> bytes:

@@ -41,10 +41,10 @@ class PoseLength(nn.Module):
 
 
 def scat_losses(output: Output, batch: TensorBatch, weights: ScatLoss, crop_size: int, progress: float) -> Losses:
-    known_mm, known_px = batch["known_mm"][..., None], batch["known_px"][..., None]
-    error_mm = (output.joints_mm - batch["joints_mm"]) * known_mm
-    coarse_mm = (output.intermediate_mm["coarse"] - batch["joints_mm"]) * known_mm
-    error_px = (output.joints_px - batch["joints_px"]) * known_px * (_PAPER_CROP / crop_size)
+    valid_3d, valid_2d = batch["valid_3d"][..., None], batch["valid_2d"][..., None]
+    error_mm = (output.joints_mm - batch["joints_mm"]) * valid_3d
+    coarse_mm = (output.intermediate_mm["coarse"] - batch["joints_mm"]) * valid_3d
+    error_px = (output.joints_px - batch["joints_px"]) * valid_2d * (_PAPER_CROP / crop_size)
     in_3d = _squared if weights.form_3d == "squared" else _distance
     terms = {
         "joints_3d": weights.joints_3d * in_3d(error_mm),
@@ -81,6 +81,8 @@ def _distance(error_mm: Tensor) -> Tensor:
 
 def _jitter_mm(output: Output, batch: TensorBatch) -> Tensor:
     """How joints move from one picture of a row to the next, less any labelled motion, in the source camera's axes."""
-    seen, labelled = batch["known_px"], batch["known_mm"]
-    comparable = batch["follows"][:, 1:, None] & seen[:, 1:] & seen[:, :-1] & (labelled[:, 1:] == labelled[:, :-1])
+    seen, labelled = batch["valid_2d"], batch["valid_3d"]
+    comparable = (
+        batch["continues_track"][:, 1:, None] & seen[:, 1:] & seen[:, :-1] & (labelled[:, 1:] == labelled[:, :-1])
+    )
     return ((output.joints_mm - batch["joints_mm"]) @ batch["axes"]).diff(dim=1) * comparable[..., None]

@@ -39,7 +39,7 @@ class Scat(PoseModel):
         self.side = nn.Linear(_CONTEXT_WIDTH, 1)
         self.pose_length = PoseLength(settings.loss.pose_length_every)
 
-    def forward(self, crops: Tensor, state: State, follows: Tensor | None = None) -> tuple[Output, State]:
+    def forward(self, crops: Tensor, state: State, continues_track: Tensor | None = None) -> tuple[Output, State]:
         maps, pooled = self._features(crops)
         # Millimetres and second derivatives need more digits than bfloat16 has.
         with torch.autocast(crops.device.type, enabled=False):

@@ -21,7 +21,7 @@ _PATIENCE_S = 180
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     node: str
     check: str
     ok: bool
@@ -39,9 +39,9 @@ class _Visit:
     is_driver: bool = True
     gpus: float | None = None  # as Ray counts them
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[Diagnosis]:
         checks = {"storage": self._storage, "mlflow": self._mlflow, "gpus": self._gpus, "versions": self._versions}
-        return [_finding(self.node, name, check) for name, check in checks.items()]
+        return [_diagnosis(self.node, name, check) for name, check in checks.items()]
 
     def _storage(self) -> str:
         storage = self.settings.storage
@@ -103,7 +103,7 @@ class _Visit:
         return ", ".join(f"{name} {version}" for name, version in mine.items())
 
 
-def examine(settings: Settings) -> list[Finding]:
+def examine(settings: Settings) -> list[Diagnosis]:
     """Every node of the cluster, or this machine if there is none."""
     visit = _Visit(settings, None, _versions())
     if not settings.ray_address:
@@ -112,7 +112,7 @@ def examine(settings: Settings) -> list[Finding]:
         try:
             stack.enter_context(cluster.connected(settings))
         except InputError as error:
-            return [*visit.findings(), Finding(visit.node, "ray", False, str(error))]
+            return [*visit.findings(), Diagnosis(visit.node, "ray", False, str(error))]
         probe = settings.storage / f".probe-{secrets.token_hex(4)}"
         try:
             settings.storage.check()
@@ -123,7 +123,7 @@ def examine(settings: Settings) -> list[Finding]:
         return _on_every_node(_Visit(settings, probe, visit.versions))
 
 
-def _on_every_node(visit: _Visit) -> list[Finding]:
+def _on_every_node(visit: _Visit) -> list[Diagnosis]:
     import ray
 
     here, pending = ray.get_runtime_context().get_node_id(), {}
@@ -133,22 +133,22 @@ def _on_every_node(visit: _Visit) -> list[Finding]:
         look = ray.remote(num_cpus=0, max_calls=1, max_retries=0, label_selector={"ray.io/node-id": node["NodeID"]})
         pending[name] = look(_Visit.findings).remote(theirs)
     ray.wait(list(pending.values()), num_returns=len(pending), timeout=_PATIENCE_S)
-    findings: list[Finding] = []
+    findings: list[Diagnosis] = []
     for name, result in pending.items():
         try:
             findings += ray.get(result, timeout=0)
         except ray.exceptions.RayError as error:
             cause = str(error).strip().splitlines()[-1]
             mend = "Check that the node has Handspan's libraries, and can reach the head."
-            findings.append(Finding(name, "ray", False, f"it ran no check: {cause} {mend}"))
+            findings.append(Diagnosis(name, "ray", False, f"it ran no check: {cause} {mend}"))
     return findings
 
 
-def _finding(node: str, name: str, check: Callable[[], str]) -> Finding:
+def _diagnosis(node: str, name: str, check: Callable[[], str]) -> Diagnosis:
     try:
-        return Finding(node, name, True, check())
+        return Diagnosis(node, name, True, check())
     except (InputError, ImportError, OSError) as error:
-        return Finding(node, name, False, str(error))
+        return Diagnosis(node, name, False, str(error))
 
 
 def _versions() -> dict[str, str]:

@@ -75,7 +75,7 @@ def submission(
     """Write the file that FreiHAND's or HO-3D's scoring server takes."""
     import handspan
     from handspan.env.settings import Settings
-    from handspan.evaluation.predictions import answer_dataset
+    from handspan.evaluation.predictions import predict_dataset
     from handspan.evaluation.results import labels_of
     from handspan.evaluation.submission import benchmark_for, write_submission
     from handspan.store.datasets import Store
@@ -85,8 +85,8 @@ def submission(
         dataset = Store(settings.storage).open(data, ("test",))
         samples = labels_of(dataset)
         benchmark = benchmark_for(dataset, samples)
-        answers = answer_dataset(handspan.load(model), dataset, PROTOCOLS["default"], settings)
-        write_submission(out, benchmark, answers, samples)
+        predictions = predict_dataset(handspan.load(model), dataset, PROTOCOLS["default"], settings)
+        write_submission(out, benchmark, predictions, samples)
     if len(samples) not in benchmark.sizes:
         say(f"note: {len(samples)} entries, and the server expects {' or '.join(map(str, benchmark.sizes))}")
     print_json({"file": str(out), "samples": len(samples)}) if as_json else print(out)

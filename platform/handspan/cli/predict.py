@@ -44,7 +44,7 @@ def predict(
         raise InputError("--bvh needs a video, and the inputs are all pictures")
     out, stems = out and checked_out(out, ".jsonl", ".csv"), dict(zip(sources, output_stems(sources), strict=True))
     drawn = {s: checked_out(overlays / (stems[s] + s.overlay_suffix), ".jpg", ".mp4") for s in sources if overlays}
-    takes = {s: checked_out(bvh / f"{stems[s]}.bvh", ".bvh").with_suffix("") for s in sources if bvh and s.video}
+    bvh_stems = {s: checked_out(bvh / f"{stems[s]}.bvh", ".bvh").with_suffix("") for s in sources if bvh and s.video}
     failures = []
     with ExitStack() as stack:
         stdout = stack.enter_context(os.fdopen(os.dup(sys.stdout.fileno()), "w", errors="backslashreplace"))
@@ -59,7 +59,7 @@ def predict(
             writers.append(summary := Summary(stdout))
             stack.callback(summary.finish)
         tracking = {**given, "mirrored": mirrored, "max_hands": max_hands, "smooth": smooth}
-        work = Predicting(predictor, hints, tracking, drawn, takes, counts_pictures=bool(out))
+        work = Predicting(predictor, hints, tracking, drawn, bvh_stems, counts_pictures=bool(out))
         for outcome in stack.enter_context(closing(work.outcomes(sources))):
             for writer in writers:
                 writer.write(outcome)

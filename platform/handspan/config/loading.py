@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from handcore.errors import InputError, choices
 from handnets.catalog import MODELS
-from handnets.detector.settings import FinderSettings
+from handnets.detector.settings import DetectorSettings
 from handspan.config.documents import Document, flattened, merged, name_from, read_document
 from handspan.config.recipe import Recipe, Render, Source, Validation, settings_json
 
@@ -91,6 +91,6 @@ def _known_keys() -> Document:
         known["model"] = merged(known["model"], settings_json(settings()))
     known["data"] |= {"train": Source.model_fields, "val": Validation.model_fields, "watch": Validation.model_fields}
     known["finder"] = {key: known[key] for key in ("data", "train")} | {"only": False}
-    known["finder"]["model"] = settings_json(FinderSettings())
+    known["finder"]["model"] = settings_json(DetectorSettings())
     known["render"] = Render.model_fields
     return known

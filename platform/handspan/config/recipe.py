@@ -8,11 +8,11 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model
 from handcore.errors import InputError, choices
 from handdata.batches import Augmentation
 from handnets.catalog import MODELS, ModelSettings
-from handnets.detector.settings import FinderSettings
+from handnets.detector.settings import DetectorSettings
 from handnets.loop.schedule import Precision
 
 DEMO_ROWS = 4000
-FINDER = "(finder)"  # its stage's name, which no other stage can have
+DETECTOR = "(finder)"  # its stage's name, which no other stage can have
 
 Count = Annotated[int, Field(ge=1)]
 Objective = Literal["mpjpe_mm", "pa_mpjpe_mm", "accel_mm", "auc", "pa_auc", "error_2d_px", "error_2d_percent"]
@@ -99,8 +99,8 @@ class Stage(Section):
     train: Train
 
 
-class FinderStage(Stage):
-    model: FinderSettings = FinderSettings()
+class DetectorStage(Stage):
+    model: DetectorSettings = DetectorSettings()
     only: bool = False  # leave the pose model of init_from as it is
 
 
@@ -123,7 +123,7 @@ class Recipe(Section):
     data: Data = Data()
     train: Train = Train()
     stages: dict[Name, Stage] = Field(default_factory=dict)  # each already laid over `data` and `train`
-    finder: FinderStage | None = None  # likewise
+    finder: DetectorStage | None = None  # likewise
     render: Render | None = None
     init_from: str | None = None
     run: Run = Run()
@@ -157,13 +157,13 @@ class Recipe(Section):
         return self.stages or {"train": Stage(data=self.data, train=self.train)}
 
     @property
-    def with_finder(self) -> dict[str, Stage]:
+    def with_detector(self) -> dict[str, Stage]:
         """Every stage that needs data and machines."""
-        return self.all_stages | ({FINDER: self.finder} if self.finder else {})
+        return self.all_stages | ({DETECTOR: self.finder} if self.finder else {})
 
     def prefix(self, stage: str) -> str:
         """What the keys that only this stage has begin with."""
-        return "finder." if stage == FINDER else f"stages.{stage}." if self.stages else ""
+        return "finder." if stage == DETECTOR else f"stages.{stage}." if self.stages else ""
 
 
 def model_settings(values: dict[str, Any]) -> ModelSettings:

@@ -35,5 +35,5 @@ class MeanPoseBackend:
         low, high = flat.min(axis=0), flat.max(axis=0)
         scale = self.crop.size / self.crop.margin / max((high - low).max(), 1e-6)
         joints_px = (flat - (low + high) / 2) * scale + (self.crop.size - 1) / 2
-        answer = {"joints_mm": self.template_mm, "joints_px": joints_px, "side_logit": np.zeros(())}
-        return {name: np.broadcast_to(value, (len(crops), *value.shape)) for name, value in answer.items()}
+        prediction = {"joints_mm": self.template_mm, "joints_px": joints_px, "side_logit": np.zeros(())}
+        return {name: np.broadcast_to(value, (len(crops), *value.shape)) for name, value in prediction.items()}

@@ -37,7 +37,7 @@ def gate_over_time(result: Result) -> bytes | None:
     """The error along the longest tracks, with a bar at each frame that ran the fine encoder."""
     tracks = defaultdict(list)
     for at in track_order(result.labels):
-        if (track := result.labels[at].track) and result.answers[at].fine is not None:
+        if (track := result.labels[at].track) and result.predictions[at].fine is not None:
             tracks[track].append(at)
     if not (shown := sorted(tracks, key=lambda track: -len(tracks[track]))[:_TRACKS]):
         return None
@@ -45,7 +45,7 @@ def gate_over_time(result: Result) -> bytes | None:
     for track, [axes] in zip(shown, figure.subplots(len(shown), squeeze=False), strict=True):
         places = tracks[track][:_FRAMES]
         frames = np.array([result.labels[at].frame for at in places])
-        fine = frames[[bool(result.answers[at].fine) for at in places]]
+        fine = frames[[bool(result.predictions[at].fine) for at in places]]
         axes.vlines(fine, 0, 1, "C1", transform=axes.get_xaxis_transform(), alpha=0.6, label="fine encoder")
         axes.plot(frames, result.scores.per_sample[places], ".-", label="error")
         axes.set_title(track, loc="left", fontsize="small", parse_math=False)
@@ -57,7 +57,7 @@ def gate_over_time(result: Result) -> bytes | None:
 
 def calibration(result: Result) -> bytes | None:
     """Real against expected error, and what dropping the least trusted joints leaves."""
-    if (pairs := expected_and_real(result.answers, result.labels)) is None:
+    if (pairs := expected_and_real(result.predictions, result.labels)) is None:
         return None
     expected, real = pairs
     figure = Figure(figsize=(9, 3.6), layout="constrained")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from handcore.predictor import Answer
+from handcore.predictor import Prediction
 from handcore.skeleton import WRIST
 from handdata.metrics import joint_errors
 from handdata.sample import Sample
@@ -12,13 +12,18 @@ from handdata.sample import Sample
 _DROPPED = 0.2
 
 
-def expected_and_real(answers: Sequence[Answer], samples: Sequence[Sample]) -> tuple[np.ndarray, np.ndarray] | None:
+def expected_and_real(
+    predictions: Sequence[Prediction], samples: Sequence[Sample]
+) -> tuple[np.ndarray, np.ndarray] | None:
     """For every labelled joint, wrist-relative and at true size. None without such labels, or such a model."""
-    if answers[0].hand.expected_error_mm is None:
+    if predictions[0].hand.expected_error_mm is None:
         return None
     truth = np.array([sample.joints_mm - sample.joints_mm[WRIST] for sample in samples])
-    real = joint_errors(np.array([answer.hand.joints_mm for answer in answers]), truth)[:, 1:]
-    expected, labelled = np.array([answer.hand.expected_error_mm for answer in answers])[:, 1:], ~np.isnan(real)
+    real = joint_errors(np.array([prediction.hand.joints_mm for prediction in predictions]), truth)[:, 1:]
+    expected, labelled = (
+        np.array([prediction.hand.expected_error_mm for prediction in predictions])[:, 1:],
+        ~np.isnan(real),
+    )
     return (expected[labelled], real[labelled]) if labelled.any() else None
 
 
@@ -26,8 +31,8 @@ def kept_error(ranking: np.ndarray, real: np.ndarray, dropped: float) -> float:
     return float(real[np.argsort(ranking)[: max(round(len(real) * (1 - dropped)), 1)]].mean())
 
 
-def confidence_scores(answers: Sequence[Answer], samples: Sequence[Sample]) -> dict[str, float]:
-    if (pairs := expected_and_real(answers, samples)) is None:
+def confidence_scores(predictions: Sequence[Prediction], samples: Sequence[Sample]) -> dict[str, float]:
+    if (pairs := expected_and_real(predictions, samples)) is None:
         return {}
     return {
         "expected_error_mm": float(pairs[0].mean()),

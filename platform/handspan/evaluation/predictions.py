@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from handcore.crop import Crop, CropSettings
-from handcore.predictor import Answer, Predictor, Query
+from handcore.predictor import CropRequest, Prediction, Predictor
 from handdata.protocols import Protocol
 from handdata.sample import Row
 from handnets.packaging.backend import TorchBackend
@@ -25,14 +25,16 @@ _GROUPS_AT_ONCE = 16
 _FEW_ROWS = 2000
 
 
-def queries_of(rows: Sequence[Row], settings: CropSettings, protocol: Protocol) -> list[Query]:
+def crop_requests_of(rows: Sequence[Row], settings: CropSettings, protocol: Protocol) -> list[CropRequest]:
     def cut(row: Row, crop: Crop) -> np.ndarray:
         pixels = row.pixels(crop)
         if protocol.occluded:
             _occlude(pixels, settings.size / settings.margin, np.random.default_rng(row.id))
         return pixels
 
-    return [Query.around(row.box_px, row.camera, settings, partial(cut, row), row.sample.side, {}) for row in rows]
+    return [
+        CropRequest.around(row.box_px, row.camera, settings, partial(cut, row), row.sample.side, {}) for row in rows
+    ]
 
 
 def _occlude(pixels: np.ndarray, box_px: float, rng: np.random.Generator) -> None:
@@ -46,23 +48,23 @@ def on_ray(dataset: Dataset, settings: Settings) -> bool:
     return settings.use_ray and (dataset.rows > _FEW_ROWS or bool(settings.ray_address))
 
 
-def answer_dataset(predictor: Predictor, dataset: Dataset, protocol: Protocol, settings: Settings) -> list[Answer]:
+def predict_dataset(predictor: Predictor, dataset: Dataset, protocol: Protocol, settings: Settings) -> list[Prediction]:
     """An answer for every row, in order."""
     groups = dataset.row_groups
     shares = _by_track(groups) if predictor.start else by_file(groups)
     here = not on_ray(dataset, settings)
-    answers: list[Answer] = []
+    predictions: list[Prediction] = []
     with progress(f"predict {dataset}", dataset.rows) as bar:
         for part in (
-            (_answer_share(predictor, share, protocol) for share in shares)
+            (_predict_share(predictor, share, protocol) for share in shares)
             if here
             else _distributed(predictor, shares, protocol, settings)
         ):
-            answers += part
-            bar.update(len(answers))
-    flat = iter(answers)
+            predictions += part
+            bar.update(len(predictions))
+    flat = iter(predictions)
     by_group = {group: list(islice(flat, group.rows)) for share in shares for group in share}
-    return [answer for group in groups for answer in by_group[group]]
+    return [prediction for group in groups for prediction in by_group[group]]
 
 
 def _by_track(groups: Sequence[RowGroup]) -> list[list[RowGroup]]:
@@ -79,17 +81,17 @@ def _by_track(groups: Sequence[RowGroup]) -> list[list[RowGroup]]:
     return shares
 
 
-def _answer_share(predictor: Predictor, groups: Sequence[RowGroup], protocol: Protocol) -> list[Answer]:
-    walk, answers = Walk(predictor), []
+def _predict_share(predictor: Predictor, groups: Sequence[RowGroup], protocol: Protocol) -> list[Prediction]:
+    walk, predictions = Walk(predictor), []
     for start in range(0, len(groups), _GROUPS_AT_ONCE):
         rows = read_rows(groups[start : start + _GROUPS_AT_ONCE])
-        answers += walk.answers(queries_of(rows, predictor.crop, protocol), [row.sample for row in rows])
-    return answers
+        predictions += walk.predictions(crop_requests_of(rows, predictor.crop, protocol), [row.sample for row in rows])
+    return predictions
 
 
 def _distributed(
     predictor: Predictor, shares: list[list[RowGroup]], protocol: Protocol, settings: Settings
-) -> Iterator[list[Answer]]:
+) -> Iterator[list[Prediction]]:
     with cluster.connected(settings):
         import ray
 
@@ -101,7 +103,7 @@ def _distributed(
             mine, all_shares = ray.get(shared)
             if gpus and isinstance(mine.backend, TorchBackend):
                 mine.backend.model.cuda()
-            return {"answers": pickle.dumps(_answer_share(mine, all_shares[row["id"]], protocol))}
+            return {"answers": pickle.dumps(_predict_share(mine, all_shares[row["id"]], protocol))}
 
         parts = ray.data.range(len(shares), override_num_blocks=len(shares)).map(run, num_gpus=0.25 if gpus else 0)
         for batch in parts.iter_batches(batch_size=None):

@@ -10,7 +10,7 @@ from handcore.lineage import Lineage
 from handcore.predictor import Predictor
 from handdata.protocols import Protocol, first_supported
 from handspan import cluster
-from handspan.config.recipe import FINDER
+from handspan.config.recipe import DETECTOR
 from handspan.env.console import say
 from handspan.env.settings import Settings
 from handspan.export.probe import probe_mm
@@ -71,9 +71,9 @@ def _validation_sets(*models: Predictor) -> list[str]:
 
 
 def _validated_on(lineage: Lineage) -> list[str]:
-    """In the last stage that trained the pose network: an ancestor's, if only a finder was trained since."""
+    """In the last stage that trained the pose network: an ancestor's, if only a detector was trained since."""
     for run in lineage.runs:
-        if used := [one for one in run.datasets if one.stage != FINDER]:
+        if used := [one for one in run.datasets if one.stage != DETECTOR]:
             return [one.name for one in used if one.role == "val" and one.stage == used[-1].stage]
     return []
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from handcore.predictor import Answer, Predictor
+from handcore.predictor import Prediction, Predictor
 from handdata import sheets
 from handdata.protocols import Protocol, Scores, score
 from handdata.sample import Sample
 from handspan.env.settings import Settings
 from handspan.evaluation.compute import compute_scores
 from handspan.evaluation.confidence import confidence_scores
-from handspan.evaluation.predictions import answer_dataset
+from handspan.evaluation.predictions import predict_dataset
 from handspan.store.datasets import Dataset
 from handspan.store.reading import iter_rows, rows_at
 
@@ -27,7 +27,7 @@ class Result:
     labels: list[Sample]
     scores: Scores
     extras: dict[str, float | None]  # scores that no protocol changes
-    answers: list[Answer]
+    predictions: list[Prediction]
     overlap: list[str]  # leakage groups that the model, or an ancestor, trained on
 
     def to_json(self) -> dict[str, Any]:
@@ -49,7 +49,9 @@ class Result:
         unit = self.scores.protocol.unit
         tiles = [
             sheets.row_tile(
-                row, f"{row.sample.source}  {self.scores.per_sample[at]:.1f} {unit}", self.answers[at].hand.joints_px
+                row,
+                f"{row.sample.source}  {self.scores.per_sample[at]:.1f} {unit}",
+                self.predictions[at].hand.joints_px,
             )
             for at, row in zip(places, rows_at(self.dataset.row_groups, places), strict=True)
         ]
@@ -72,7 +74,7 @@ def labels_of(dataset: Dataset) -> list[Sample]:
 def evaluate(
     predictor: Predictor, dataset: Dataset, labels: list[Sample], protocol: Protocol, settings: Settings
 ) -> Result:
-    answers = answer_dataset(predictor, dataset, protocol, settings)
+    predictions = predict_dataset(predictor, dataset, protocol, settings)
     overlap = predictor.lineage.training_groups.among(dataset.groups)
-    extras = compute_scores(answers, predictor.cost) | confidence_scores(answers, labels)
-    return Result(predictor.name, dataset, labels, score(answers, labels, protocol), extras, answers, overlap)
+    extras = compute_scores(predictions, predictor.cost) | confidence_scores(predictions, labels)
+    return Result(predictor.name, dataset, labels, score(predictions, labels, protocol), extras, predictions, overlap)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from handcore.errors import InputError
-from handcore.predictor import Answer
+from handcore.predictor import Prediction
 from handcore.skeleton import WRIST, known
 from handdata.sample import Sample
 from handspan.readers import ho3d
@@ -46,13 +46,15 @@ def benchmark_for(dataset: Dataset, samples: Sequence[Sample]) -> Benchmark:
     return BENCHMARKS[kind]
 
 
-def write_submission(path: Path, benchmark: Benchmark, answers: Sequence[Answer], samples: Sequence[Sample]) -> None:
+def write_submission(
+    path: Path, benchmark: Benchmark, predictions: Sequence[Prediction], samples: Sequence[Sample]
+) -> None:
     """The servers insist on a mesh. Handspan predicts none, so every vertex is zero and mesh scores mean nothing."""
     joints = []
-    for answer, sample in sorted(zip(answers, samples, strict=True), key=lambda pair: pair[1].position or 0):
+    for prediction, sample in sorted(zip(predictions, samples, strict=True), key=lambda pair: pair[1].position or 0):
         supplied = benchmark.supplies_wrist and known(sample.joints_mm)[WRIST]
-        wrist_mm = sample.joints_mm[WRIST] if supplied else answer.hand.wrist_mm
-        joints.append(benchmark.to_native(answer.hand.joints_mm + wrist_mm).round(7).tolist())
+        wrist_mm = sample.joints_mm[WRIST] if supplied else prediction.hand.wrist_mm
+        joints.append(benchmark.to_native(prediction.hand.joints_mm + wrist_mm).round(7).tolist())
     mesh = json.dumps([[0.0] * 3] * _MESH_VERTICES, separators=(",", ":"))
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("pred.json", f"[{json.dumps(joints)},[{','.join([mesh] * len(joints))}]]")

@@ -11,7 +11,7 @@ import numpy as np
 
 import handcore
 from handcore import exported
-from handcore.detector import Finder
+from handcore.detector import Detector
 from handcore.errors import InputError, RunError
 from handcore.predictor import Predictor
 from handdata.rendering.scene import Scene
@@ -19,7 +19,7 @@ from handspan.export.probe import probe_mm
 from handspan.registry.models import Loaded
 
 TOLERANCE_MM = 0.1
-_FINDER_TOLERANCE = 0.02  # of a probability, and in pixels
+_DETECTOR_TOLERANCE = 0.02  # of a probability, and in pixels
 _CACHES = shutil.ignore_patterns("__pycache__")
 
 
@@ -33,12 +33,12 @@ def export(loaded: Loaded, out: Path) -> dict[str, Any]:
     from handnets.packaging.folder import predictor_of
 
     require_free(out)
-    original = predictor_of(loaded.model, loaded.name, finder=loaded.finder)
-    (graph, worst), finder = checked_graph(original), original.finder and _checked_finder_graph(original.finder)
+    original = predictor_of(loaded.model, loaded.name, detector=loaded.detector)
+    (graph, worst), detector = checked_graph(original), original.detector and _checked_detector_graph(original.detector)
     card = {
         "format_version": exported.FORMAT_VERSION,
         "model": loaded.name if loaded.name.startswith("models:") else Path(loaded.name).name,
-        "parts": {"pose": _described(original)} | ({"finder": {}} if finder else {}),
+        "parts": {"pose": _described(original)} | ({"finder": {}} if detector else {}),
         "agreement_mm": worst,
         "lineage": loaded.lineage.to_json(),
     }
@@ -47,13 +47,13 @@ def export(loaded: Loaded, out: Path) -> dict[str, Any]:
         shutil.copytree(Path(__file__).with_name("files"), draft, ignore=_CACHES)
         shutil.copytree(handcore.__path__[0], draft / "handcore", ignore=_CACHES)
         (draft / exported.POSE_GRAPH).write_bytes(graph)
-        if finder:
-            (draft / exported.FINDER_GRAPH).write_bytes(finder)
+        if detector:
+            (draft / exported.DETECTOR_GRAPH).write_bytes(detector)
         (draft / exported.CARD).write_text(json.dumps(card, indent=1), encoding="utf-8")
         try:
             shutil.copytree(draft, out, dirs_exist_ok=True)
-            if not finder:  # an earlier export's
-                (out / exported.FINDER_GRAPH).unlink(missing_ok=True)
+            if not detector:  # an earlier export's
+                (out / exported.DETECTOR_GRAPH).unlink(missing_ok=True)
         except OSError as error:
             raise InputError(f"{out} cannot be written: {error}") from None
     return {"model": loaded.name, "folder": str(out.resolve()), "agreement_mm": worst}
@@ -72,17 +72,17 @@ def checked_graph(original: Predictor) -> tuple[bytes, float]:
     return graph, float(worst)
 
 
-def _checked_finder_graph(finder: Finder) -> bytes:
-    from handnets.packaging.backend import TorchFinderBackend
-    from handnets.packaging.graph import finder_graph
+def _checked_detector_graph(detector: Detector) -> bytes:
+    from handnets.packaging.backend import TorchDetectorBackend
+    from handnets.packaging.graph import detector_graph
 
-    if isinstance(finder.backend, exported.OnnxFinderBackend):
-        return finder.backend.graph
-    assert isinstance(finder.backend, TorchFinderBackend)
-    graph, pictures = finder_graph(finder.backend.model), np.ascontiguousarray(Scene(0).render()[None, 32:192])
-    worst = np.abs(exported.OnnxFinderBackend(graph)(pictures) - finder.backend(pictures)).max()
-    if not worst <= _FINDER_TOLERANCE:
-        raise RunError(f"as ONNX, the finder is up to {worst:.3g} from itself; the limit is {_FINDER_TOLERANCE}")
+    if isinstance(detector.backend, exported.OnnxDetectorBackend):
+        return detector.backend.graph
+    assert isinstance(detector.backend, TorchDetectorBackend)
+    graph, pictures = detector_graph(detector.backend.model), np.ascontiguousarray(Scene(0).render()[None, 32:192])
+    worst = np.abs(exported.OnnxDetectorBackend(graph)(pictures) - detector.backend(pictures)).max()
+    if not worst <= _DETECTOR_TOLERANCE:
+        raise RunError(f"as ONNX, the finder is up to {worst:.3g} from itself; the limit is {_DETECTOR_TOLERANCE}")
     return graph
 
 
@@ -96,5 +96,7 @@ def on_onnx(predictor: Predictor, threads: int = 0) -> Predictor:
     """The same model on ONNX Runtime, converted and checked unless it is an export already."""
     backend = predictor.backend
     graph = backend.graph if isinstance(backend, exported.OnnxBackend) else checked_graph(predictor)[0]
-    finder = predictor.finder and Finder(exported.OnnxFinderBackend(_checked_finder_graph(predictor.finder), threads))
-    return replace(predictor, backend=exported.OnnxBackend(graph, threads), finder=finder)
+    detector = predictor.detector and Detector(
+        exported.OnnxDetectorBackend(_checked_detector_graph(predictor.detector), threads)
+    )
+    return replace(predictor, backend=exported.OnnxBackend(graph, threads), detector=detector)

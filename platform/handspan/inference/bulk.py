@@ -17,7 +17,7 @@ from handcore.predictor import Predictor
 from handspan import cluster
 from handspan.env.settings import Settings
 from handspan.export.folder import on_onnx
-from handspan.media.inputs import Source
+from handspan.media.inputs import MediaSource
 from handspan.media.photos import decode_photo
 
 FEW_PICTURES = 1000  # starting a private Ray takes longer than predicting this many
@@ -26,7 +26,7 @@ _CHUNK = 32
 
 @dataclass(frozen=True)
 class Outcome:
-    source: Source
+    source: MediaSource
     hands: list[Hand] = field(default_factory=list)
     error: str | None = None
     overlay: bytes | None = None
@@ -40,7 +40,7 @@ class Work:
     hints: Hints
     draws: bool
 
-    def outcome(self, picture: Source) -> Outcome:
+    def outcome(self, picture: MediaSource) -> Outcome:
         try:
             image = decode_photo(picture.read())
             hands = self.predictor.hands_in(image, self.hints)
@@ -51,7 +51,7 @@ class Work:
         )
 
 
-def predict_all(work: Work, pictures: Sequence[Source], settings: Settings) -> Iterator[Outcome]:
+def predict_all(work: Work, pictures: Sequence[MediaSource], settings: Settings) -> Iterator[Outcome]:
     if len(pictures) <= FEW_PICTURES and not settings.ray_address:
         yield from map(work.outcome, pictures)
         return
@@ -86,8 +86,8 @@ class _Worker:
         self._work = ray.get(shared[0])
         if ray.get_gpu_ids():
             self._work.predictor.backend.model.cuda()
-            if self._work.predictor.finder:
-                self._work.predictor.finder.backend.model.cuda()
+            if self._work.predictor.detector:
+                self._work.predictor.detector.backend.model.cuda()
 
     def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
         return {"outcomes": pickle.dumps([self._work.outcome(picture) for picture in pickle.loads(row["chunk"])])}

@@ -19,24 +19,24 @@ _TURNS = "Zrotation Xrotation Yrotation"
 _SAMPLED_FRAMES = 1000  # for the skeleton's shape
 
 
-class Takes:
+class BvhWriter:
     """Every track of one video, spooled to disk. A track's skeleton is known only when it has ended."""
 
     def __init__(self, stem: Path, frame_s: float) -> None:
         self._stem, self._frame_s = stem, frame_s
         self._spool = tempfile.TemporaryDirectory(prefix="handspan-bvh-")
-        self._takes: set[tuple[int | None, Side]] = set()
+        self._tracks: set[tuple[int | None, Side]] = set()
 
     def add(self, hands: Sequence[Hand], time_s: float) -> None:
         for hand in hands:
-            self._takes.add((hand.track_id, hand.side))
+            self._tracks.add((hand.track_id, hand.side))
             with Path(self._spool.name, f"{hand.track_id}-{hand.side}").open("ab") as file:
                 file.write(np.array((time_s, (hand.joints_mm + hand.wrist_mm) * _TO_BVH), _RECORD).tobytes())
 
     def close(self) -> None:
         """Writes STEM.TRACK-SIDE.bvh for each. A track whose side was corrected has a file for each side."""
         with self._spool:
-            for track, side in self._takes:
+            for track, side in self._tracks:
                 records = np.memmap(Path(self._spool.name, f"{track}-{side}"), _RECORD, "r")
                 with Path(f"{self._stem}.{track}-{side}.bvh").open("w", encoding="ascii") as file:
                     write_bvh(file, records["time_s"], records["joints"], side, self._frame_s)

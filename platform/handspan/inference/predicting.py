@@ -16,8 +16,8 @@ from handspan.env.console import progress, say
 from handspan.env.settings import Settings
 from handspan.export.folder import on_onnx
 from handspan.inference.bulk import Outcome, Work, predict_all
-from handspan.inference.bvh import Takes
-from handspan.media.inputs import Source
+from handspan.inference.bvh import BvhWriter
+from handspan.media.inputs import MediaSource
 from handspan.media.video import VideoWriter, open_video
 
 _FEW_FRAMES = 1500  # converting a model to ONNX takes about as long as it saves on this many
@@ -28,11 +28,11 @@ class Predicting:
     predictor: Predictor
     hints: Hints
     tracking: dict[str, Any]  # the tracker's options
-    overlays: dict[Source, Path]
-    bvh_stems: dict[Source, Path]
+    overlays: dict[MediaSource, Path]
+    bvh_stems: dict[MediaSource, Path]
     counts_pictures: bool  # with a progress bar, which a video always has
 
-    def outcomes(self, sources: Sequence[Source]) -> Generator[Outcome, None, None]:
+    def outcomes(self, sources: Sequence[MediaSource]) -> Generator[Outcome, None, None]:
         for are_videos, run in groupby(sources, lambda source: source.video):
             if not are_videos:
                 yield from self._of_pictures(list(run))
@@ -46,7 +46,7 @@ class Predicting:
                     if not source.live:  # Ctrl-C is how a webcam ends
                         raise
 
-    def _of_pictures(self, pictures: list[Source]) -> Iterator[Outcome]:
+    def _of_pictures(self, pictures: list[MediaSource]) -> Iterator[Outcome]:
         work = Work(self.predictor, self.hints, bool(self.overlays))
         with progress("predict", len(pictures)) if self.counts_pictures else nullcontext() as bar:
             for done, outcome in enumerate(predict_all(work, pictures, Settings.from_environment()), 1):
@@ -56,24 +56,24 @@ class Predicting:
                 if bar:
                     bar.update(done)
 
-    def _of_video(self, source: Source) -> Iterator[Outcome]:
+    def _of_video(self, source: MediaSource) -> Iterator[Outcome]:
         """In constant memory. However it ends, the files get the frames so far."""
         predictor = self._converted if source.live else self.predictor  # before the webcam queues frames
         with open_video(source.uri) as video, ExitStack() as stack:
             long = video.frames is None or video.frames > _FEW_FRAMES
             tracker = (self._converted if long else predictor).tracker(**self.tracking)
-            drawn = takes = None
+            drawn = bvh_writer = None
             if source in self.overlays:
                 drawn = stack.enter_context(closing(VideoWriter(self.overlays[source], video.rate)))
             if source in self.bvh_stems:
-                takes = stack.enter_context(closing(Takes(self.bvh_stems[source], float(1 / video.rate))))
+                bvh_writer = stack.enter_context(closing(BvhWriter(self.bvh_stems[source], float(1 / video.rate))))
             bar = stack.enter_context(progress(source.name, video.frames))
             for frame in video:
                 hands = tracker.update(frame.rgb, frame.time_s)
                 if drawn:
                     drawn.write(drawing.with_hands(frame.rgb, hands), frame.time_s)
-                if takes:
-                    takes.add(hands, frame.time_s)
+                if bvh_writer:
+                    bvh_writer.add(hands, frame.time_s)
                 yield Outcome(source, hands, frame=frame.number, time_s=frame.time_s)
                 bar.update(frame.number + 1)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from handcore.angles import ANGLE_NAMES
 from handcore.skeleton import JOINT_NAMES
-from handspan.env.cells import inert
+from handspan.env.cells import escape_formula
 from handspan.inference.bulk import Outcome
 
 _OF_A_HAND = [
@@ -45,7 +45,7 @@ class Csv:
         self._rows.writerow(["image", "model", "error", *_OF_A_HAND, "frame", "time_s"])
 
     def write(self, outcome: Outcome) -> None:
-        start = [inert(text) for text in (outcome.source.name, self._model, outcome.error or "")]
+        start = [escape_formula(text) for text in (outcome.source.name, self._model, outcome.error or "")]
         end = [outcome.frame, _rounded(outcome.time_s)]
         for hand in (one.to_json() for one in outcome.hands):
             numbers = np.concatenate([np.ravel(hand[key]) for key in ("wrist_mm", "joints_px", "joints_mm")]).tolist()

@@ -17,7 +17,7 @@ _OVERLAY = ".overlay"
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class MediaSource:
     name: str  # as the user gave it
     uri: str  # an absolute path, s3://bucket/key or webcam:N
 
@@ -50,15 +50,15 @@ class Source:
             raise InputError(f"cannot be read: {error}") from None
 
 
-def find_sources(inputs: Sequence[str]) -> list[Source]:
+def find_sources(inputs: Sequence[str]) -> list[MediaSource]:
     """In the order given, and within a folder by name, with frame2 before frame10.
 
     A folder's videos count only if it has no pictures: phones keep a short clip beside each photo.
     """
-    sources: dict[str, Source] = {}
+    sources: dict[str, MediaSource] = {}
     for text in inputs:
         if webcam := re.fullmatch(r"(?:webcam:|/dev/video(?=[0-9]+$))(.+)|webcam:?", text, re.IGNORECASE):
-            found = [Source(text, video.WEBCAM + (webcam[1] or "0"))]
+            found = [MediaSource(text, video.WEBCAM + (webcam[1] or "0"))]
         else:
             found = _on_s3(text) if text.lower().startswith("s3://") else _on_disk(text)
         if not found:
@@ -69,14 +69,14 @@ def find_sources(inputs: Sequence[str]) -> list[Source]:
     return list(sources.values())
 
 
-def find_pictures(inputs: Sequence[str]) -> list[Source]:
+def find_pictures(inputs: Sequence[str]) -> list[MediaSource]:
     sources = find_sources(inputs)
     if videos := [source.name for source in sources if source.video]:
         raise InputError(f"{videos[0]} is a video, and this needs pictures")
     return sources
 
 
-def output_stems(sources: Sequence[Source]) -> list[str]:
+def output_stems(sources: Sequence[MediaSource]) -> list[str]:
     """Paths below the sources' common folder, so that no two are the same."""
     files = (source for source in sources if not source.live)
     paths = {source: os.path.normpath("/" + Location(source.uri).path.lstrip("/")) for source in files}
@@ -87,24 +87,24 @@ def output_stems(sources: Sequence[Source]) -> list[str]:
     ]
 
 
-def _on_disk(text: str) -> list[Source]:
+def _on_disk(text: str) -> list[MediaSource]:
     path = Path(text).expanduser()
     if path.is_file():
-        return [Source(text, str(path.absolute()))]
+        return [MediaSource(text, str(path.absolute()))]
     if not path.is_dir():
         raise InputError(f"there is no picture, video or folder '{text}'")
     files = (file for file in path.rglob("*") if _wanted(file.relative_to(path).as_posix()) and not file.is_dir())
-    return [Source(str(file), str(file.absolute())) for file in files]
+    return [MediaSource(str(file), str(file.absolute())) for file in files]
 
 
-def _on_s3(text: str) -> list[Source]:
+def _on_s3(text: str) -> list[MediaSource]:
     where = Location(f"s3://{text[5:].strip('/')}")
     where.check("the input ")
     if where.filesystem.get_file_info(where.path).is_file:
-        return [Source(where.uri, where.uri)]
+        return [MediaSource(where.uri, where.uri)]
     entries = where.filesystem.get_file_info(fs.FileSelector(where.path, allow_not_found=True, recursive=True))
     keys = (entry.path for entry in entries if entry.is_file and _wanted(entry.path.removeprefix(where.path)))
-    return [Source(f"s3://{key}", f"s3://{key}") for key in keys]
+    return [MediaSource(f"s3://{key}", f"s3://{key}") for key in keys]
 
 
 def _wanted(relative: str) -> bool:
@@ -113,5 +113,5 @@ def _wanted(relative: str) -> bool:
     return path.suffix in SUFFIXES | video.SUFFIXES and not hidden and not path.stem.endswith(_OVERLAY)
 
 
-def _by_number(source: Source) -> list[int | str]:
+def _by_number(source: MediaSource) -> list[int | str]:
     return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", source.name))]

@@ -122,7 +122,7 @@ def _items(hands: list[_Hand], split: str, stem: str, images: str) -> Iterator[I
             joints_mm=joints_mm,
             camera=camera,
         )
-        yield Item(sample, f"{images}/{hand.file_name}", upright=False)
+        yield Item(sample, f"{images}/{hand.file_name}", apply_exif=False)
 
 
 def _frame_steps(hands: list[_Hand]) -> dict[str, int]:

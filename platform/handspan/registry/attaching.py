@@ -1,4 +1,4 @@
-"""Giving one model the finder of another."""
+"""Giving one model the detector of another."""
 
 import tempfile
 from pathlib import Path
@@ -10,7 +10,7 @@ from handspan.registry.client import client_for
 from handspan.registry.models import open_model, register
 
 
-def attach(model: str, finder_from: str, out: Path | None, name: str | None, settings: Settings) -> str:
+def attach(model: str, detector_from: str, out: Path | None, name: str | None, settings: Settings) -> str:
     """Writes the folder `out`, or registers a version of `name`, by default the model's own. Returns the new MODEL."""
     if out and name:
         raise InputError("give --out or --name, not both")
@@ -18,18 +18,18 @@ def attach(model: str, finder_from: str, out: Path | None, name: str | None, set
         require_empty_folder(out)
     if not (out or name or model.startswith("models:")):
         raise InputError(f"{model} is a folder, so say where the result goes: --out FOLDER or --name NAME")
-    pose, donor = open_model(model, settings), open_model(finder_from, settings)
-    if donor.finder is None:
+    pose, donor = open_model(model, settings), open_model(detector_from, settings)
+    if donor.detector is None:
         raise InputError(f"{donor.name} has no finder. `handspan train finder init_from=MODEL` trains one.")
     from handnets.packaging.folder import save_model
     from handspan.registry.runs import RunLog
 
     lineage = pose.lineage | donor.lineage.named(donor.name)
     if out:
-        save_model(pose.model, out, lineage, donor.finder)
+        save_model(pose.model, out, lineage, donor.detector)
         return str(out.resolve())
     name, client = name or pose.name.split("/")[1], client_for(settings)
     log = RunLog.start(client, settings, f"{name}-attach", {"handspan.pose": pose.name, "handspan.finder": donor.name})
     with log.closing(), tempfile.TemporaryDirectory() as temporary:
-        save_model(pose.model, Path(temporary), lineage, donor.finder)
+        save_model(pose.model, Path(temporary), lineage, donor.detector)
         return register(client, log.run_id, Path(temporary), name, {"licences": "; ".join(lineage.licences)})

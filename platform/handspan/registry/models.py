@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
     from handnets.contract import PoseModel
-    from handnets.detector.model import FinderNet
+    from handnets.detector.model import DetectorNet
 
 _FORMS = "models:/NAME@ALIAS, models:/NAME/VERSION or a model folder"
 
@@ -33,7 +33,7 @@ class Loaded:
     name: str  # models:/NAME/VERSION, or the folder's absolute path
     model: "PoseModel"
     lineage: Lineage
-    finder: "FinderNet | None" = None
+    detector: "DetectorNet | None" = None
 
 
 def register(client: "MlflowClient", run_id: str, folder: Path, name: str, tags: Mapping[str, str]) -> str:
@@ -71,9 +71,9 @@ def open_model(name: str, settings: Settings | None = None) -> Loaded:
     with fetched(name, settings) as (fixed, folder):
         if exported.is_export(folder):
             raise InputError(f"{name} is an export, which only predicts: give the model that it was made from")
-        from handnets.packaging.folder import load_finder, load_model
+        from handnets.packaging.folder import load_detector, load_model
 
-        return Loaded(fixed, *load_model(folder), load_finder(folder))
+        return Loaded(fixed, *load_model(folder), load_detector(folder))
 
 
 def lineage_named(name: str, settings: Settings) -> Lineage:
@@ -85,10 +85,10 @@ def predictor_from(folder: Path, name: str, device: str = "cpu") -> Predictor:
         if device != "cpu":
             raise InputError(f"{name} is an export, which runs on the CPU: give the model that it was made from")
         return replace(exported.load(folder), name=name)
-    from handnets.packaging.folder import load_finder, load_model, predictor_of
+    from handnets.packaging.folder import load_detector, load_model, predictor_of
 
-    (model, lineage), finder = load_model(folder), load_finder(folder)
-    return predictor_of(model.to(device), name, lineage, finder and finder.to(device))
+    (model, lineage), detector = load_model(folder), load_detector(folder)
+    return predictor_of(model.to(device), name, lineage, detector and detector.to(device))
 
 
 @contextmanager

@@ -86,7 +86,7 @@ def build_api(service: Service, digest: str | None, capacity: int = 40, origins:
             "version": name.rpartition("/")[2] if name.startswith("models:") else None,
             "following": service.following,
             "problem": service.problem,
-            "finds_hands": service.predictor.finder is not None,
+            "finds_hands": service.predictor.detector is not None,
             "licences": lineage.licences,
             "lineage": lineage.to_json(groups=False),
         }

@@ -1,4 +1,4 @@
-"""The Ray Serve application: replicas that answer HTTP, and the follower that gives them their model."""
+"""The Ray Serve application: replicas that answer HTTP, and the watcher that gives them their model."""
 
 import asyncio
 import logging
@@ -17,11 +17,11 @@ from handspan.env.settings import Settings
 from handspan.serving.admission import STREAMS
 from handspan.serving.api import build_api
 from handspan.serving.binding import bind_to_node
-from handspan.serving.bundles import Bundle, Shelf
+from handspan.serving.bundles import Bundle, ModelCache
 from handspan.serving.guard import token_digest
 from handspan.serving.metrics import Snapshot
 from handspan.serving.service import Reply, Request, Service
-from handspan.serving.watcher import POLL_S, Follower
+from handspan.serving.watcher import POLL_S, AliasWatcher
 
 _BATCH = 8
 _PATIENCE_S = 2
@@ -47,14 +47,14 @@ class Options(BaseModel):
         return self.queue + _BATCH
 
 
-def build(options: Options, shelf: Shelf | None = None, node: str | None = None) -> serve.Application:
-    """`node` has `shelf`, and any files and database that the model is in. By default it is the head."""
-    shelf = shelf or Shelf(Path(tempfile.mkdtemp(prefix="handspan-serve-")), options.gpus > 0)
+def build(options: Options, cache: ModelCache | None = None, node: str | None = None) -> serve.Application:
+    """`node` has `cache`, and any files and database that the model is in. By default it is the head."""
+    cache = cache or ModelCache(Path(tempfile.mkdtemp(prefix="handspan-serve-")), options.gpus > 0)
     # A folder goes by its absolute path, on the shelf and in replies.
     model = options.model if options.model.startswith("models:") else str(Path(options.model).expanduser().resolve())
     options = options.model_copy(update={"model": model})
     on_node = {"num_cpus": 0, "resources": {f"node:{node or '__internal_head__'}": 0.001}}
-    follower: Any = Follower
+    watcher: Any = AliasWatcher
     endpoint: Any = Endpoint
     return endpoint.options(
         ray_actor_options={"num_cpus": options.cpus, "num_gpus": options.gpus},
@@ -69,7 +69,7 @@ def build(options: Options, shelf: Shelf | None = None, node: str | None = None)
             "downscale_delay_s": 300,
         },
     ).bind(
-        follower.options(ray_actor_options=on_node).bind(options.model, Settings.from_environment(), shelf),
+        watcher.options(ray_actor_options=on_node).bind(options.model, Settings.from_environment(), cache),
         options,
         token_digest(),
     )
@@ -81,13 +81,13 @@ def from_config(options: Options) -> serve.Application:
 
 
 class _Replica(Service):
-    def __init__(self, predictor: Predictor, options: Options, follower: Any, name: str) -> None:
+    def __init__(self, predictor: Predictor, options: Options, watcher: Any, name: str) -> None:
         super().__init__(predictor, options.model, options.cpus)
-        self._follower, self._name = follower, name
+        self._watcher, self._name = watcher, name
 
     async def snapshots(self) -> dict[str, Snapshot]:
         try:
-            others = await asyncio.wait_for(self._follower.snapshots.remote(), _PATIENCE_S)
+            others = await asyncio.wait_for(self._watcher.snapshots.remote(), _PATIENCE_S)
         except Exception:
             others = {}
         return {**others, self._name: self.metrics.snapshot()}
@@ -100,13 +100,13 @@ class _Replica(Service):
 )
 @serve.ingress()
 class Endpoint:
-    async def __init__(self, follower: Any, options: Options, digest: str | None) -> None:  # type: ignore[misc]
+    async def __init__(self, watcher: Any, options: Options, digest: str | None) -> None:  # type: ignore[misc]
         bind_to_node()
         cv2.setNumThreads(1)
-        self._follower, self._options, self._digest = follower, options, digest
+        self._watcher, self._options, self._digest = watcher, options, digest
         self._name = serve.get_replica_context().replica_id.unique_id
-        bundle, _ = await follower.news.remote(self._name, None, [])
-        self._service = _Replica(await self._loaded(bundle), options, follower, self._name)
+        bundle, _ = await watcher.poll.remote(self._name, None, [])
+        self._service = _Replica(await self._loaded(bundle), options, watcher, self._name)
         self._service.submit = self._batched
         self._following = asyncio.create_task(self._follow(bundle.name))
 
@@ -126,7 +126,7 @@ class Endpoint:
         while True:
             await asyncio.sleep(POLL_S)
             try:
-                bundle, problem = await self._follower.news.remote(self._name, offered, service.metrics.snapshot())
+                bundle, problem = await self._watcher.poll.remote(self._name, offered, service.metrics.snapshot())
             except Exception as error:
                 bundle, problem = None, f"the follower does not answer: {type(error).__name__}"
             if bundle:

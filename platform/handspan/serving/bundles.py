@@ -34,7 +34,7 @@ class Bundle:
 
 
 @dataclass(frozen=True)
-class Shelf:
+class ModelCache:
     """The last few bundles, in a folder on one machine."""
 
     folder: Path
@@ -47,7 +47,7 @@ class Shelf:
         place.touch()
         return Bundle(name, {file.name: file.read_bytes() for file in place.iterdir() if file.is_file()})
 
-    def stock(self, model: str, settings: Settings) -> str:
+    def prepare(self, model: str, settings: Settings) -> str:
         """Fetches, converts and checks `model`. Returns its fixed name."""
         self.folder.mkdir(parents=True, exist_ok=True)
         with fetched(model, settings) as (name, source), tempfile.TemporaryDirectory(dir=self.folder) as temporary:

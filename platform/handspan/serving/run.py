@@ -14,7 +14,7 @@ from handcore.errors import InputError, RunError
 from handspan import cluster
 from handspan.env.console import say
 from handspan.env.settings import Settings
-from handspan.serving.bundles import Shelf
+from handspan.serving.bundles import ModelCache
 from handspan.serving.guard import TOKEN_VARIABLE, is_loopback, token_digest
 
 _APPLICATION = "handspan"
@@ -43,8 +43,8 @@ def serve_model(host: str, port: int, settings: Settings, **given: Any) -> None:
     os.environ |= {name: value for name, value in _SERVE_TUNING.items() if name not in os.environ}
 
     with tempfile.TemporaryDirectory(prefix="handspan-serve-") as folder:
-        shelf = Shelf(Path(folder), given["gpus"] > 0)
-        name = shelf.stock(given["model"], settings)
+        cache = ModelCache(Path(folder), given["gpus"] > 0)
+        name = cache.prepare(given["model"], settings)
         with cluster.connected(settings):
             import ray
             from ray import serve
@@ -64,7 +64,7 @@ def serve_model(host: str, port: int, settings: Settings, **given: Any) -> None:
             try:
                 serve.start(proxy_location="HeadOnly", http_options=http, logging_config={"enable_access_log": False})
                 try:
-                    serve.run(build(options, shelf, ray.util.get_node_ip_address()), name=_APPLICATION)
+                    serve.run(build(options, cache, ray.util.get_node_ip_address()), name=_APPLICATION)
                 except RuntimeError as error:
                     raise RunError(f"the server did not start: {error}") from None
                 say(f"serving {name} at http://{f'[{host}]' if ':' in host else host}:{port}/")

@@ -11,13 +11,13 @@ import numpy as np
 from handcore.errors import InputError
 from handcore.hand import Hand
 from handcore.hints import Hints
-from handcore.predictor import Answer, Predictor, Query
+from handcore.predictor import CropRequest, Prediction, Predictor
 from handcore.tracker import Tracker
 from handspan.media.photos import decode_photo
 from handspan.serving.metrics import Metrics, Snapshot
 
-Request = tuple[Predictor, Query]  # a crop belongs to the model that it was made for
-Reply = Answer | Exception
+Request = tuple[Predictor, CropRequest]  # a crop belongs to the model that it was made for
+Reply = Prediction | Exception
 
 
 class Service:
@@ -36,15 +36,15 @@ class Service:
 
     async def predict(self, upload: BinaryIO, hints: Hints) -> tuple[str, list[Hand]]:
         predictor = self.predictor
-        queries = await asyncio.get_running_loop().run_in_executor(
-            self._decoding, lambda: predictor.queries(decode_photo(upload.read()), hints)
+        crops = await asyncio.get_running_loop().run_in_executor(
+            self._decoding, lambda: predictor.crop_requests(decode_photo(upload.read()), hints)
         )
-        answers = []
-        for reply in await asyncio.gather(*(self.submit((predictor, query)) for query in queries)):
+        predictions = []
+        for reply in await asyncio.gather(*(self.submit((predictor, crop)) for crop in crops)):
             if isinstance(reply, Exception):
                 raise reply
-            answers.append(reply)
-        return predictor.name, predictor.hands_of(answers, hints)
+            predictions.append(reply)
+        return predictor.name, predictor.hands_of(predictions, hints)
 
     async def track(self, tracker: Tracker, picture: bytes, time_s: float) -> tuple[str, list[Hand]]:
         """A stream's next frame, with the model of the moment."""
@@ -67,19 +67,19 @@ class Service:
 
 def _run(requests: Sequence[Request]) -> list[Reply]:
     runs = [list(run) for _, run in groupby(requests, lambda request: id(request[0]))]
-    return [reply for run in runs for reply in _replies(run[0][0], [query for _, query in run])]
+    return [reply for run in runs for reply in _replies(run[0][0], [crop for _, crop in run])]
 
 
-def _replies(predictor: Predictor, queries: Sequence[Query]) -> list[Reply]:
+def _replies(predictor: Predictor, crops: Sequence[CropRequest]) -> list[Reply]:
     """If a batch fails, each of its queries is tried alone, so that only the culprit does."""
     try:
-        return [_finite(answer) for answer in predictor.answer(queries)]
+        return [_finite(prediction) for prediction in predictor.predict_crops(crops)]
     except Exception as error:
-        return [error] if len(queries) == 1 else [_replies(predictor, [query])[0] for query in queries]
+        return [error] if len(crops) == 1 else [_replies(predictor, [crop])[0] for crop in crops]
 
 
-def _finite(answer: Answer) -> Reply:
-    hand = answer.hand
+def _finite(prediction: Prediction) -> Reply:
+    hand = prediction.hand
     if all(np.isfinite(values).all() for values in (hand.joints_px, hand.joints_mm, hand.wrist_mm)):
-        return answer
+        return prediction
     return InputError("this box and these intrinsics give no finite pose: give both in pixels")

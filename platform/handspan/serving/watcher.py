@@ -12,7 +12,7 @@ from handspan import cluster
 from handspan.env.settings import Settings
 from handspan.registry.models import resolve
 from handspan.serving.binding import bind_to_node
-from handspan.serving.bundles import Bundle, Shelf
+from handspan.serving.bundles import Bundle, ModelCache
 from handspan.serving.metrics import Snapshot
 
 POLL_S = 1.0
@@ -23,11 +23,11 @@ log = logging.getLogger("ray.serve")
 
 
 @serve.deployment(ray_actor_options={"num_cpus": 0}, max_ongoing_requests=1000)
-class Follower:
-    async def __init__(self, model: str, settings: Settings, shelf: Shelf) -> None:  # type: ignore[misc]
+class AliasWatcher:
+    async def __init__(self, model: str, settings: Settings, cache: ModelCache) -> None:  # type: ignore[misc]
         bind_to_node()
         os.environ |= {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
-        self._model, self._settings, self._shelf = model, settings, shelf
+        self._model, self._settings, self._cache = model, settings, cache
         self._bundle: Bundle | None = None
         self._problem: str | None = None
         self._failure = ("", "", 0.0)  # a version, why it failed, and when to try it again
@@ -37,7 +37,7 @@ class Follower:
             raise RuntimeError(self._problem)
         self._watching = asyncio.create_task(self._watch())
 
-    async def news(self, replica: str, has: str | None, snapshot: Snapshot) -> tuple[Bundle | None, str | None]:
+    async def poll(self, replica: str, has: str | None, snapshot: Snapshot) -> tuple[Bundle | None, str | None]:
         """The model to move to, unless the replica `has` it, and what is wrong with the alias, if anything."""
         self._heard[replica] = (time.monotonic(), snapshot)
         self._heard = {key: heard for key, heard in self._heard.items() if heard[0] > time.monotonic() - _SILENT_S}
@@ -70,10 +70,10 @@ class Follower:
         failed, cause, retry_at = self._failure
         if failed == name and time.monotonic() < retry_at:
             raise RuntimeError(cause)
-        if bundle := await asyncio.to_thread(self._shelf.get, name):
+        if bundle := await asyncio.to_thread(self._cache.get, name):
             return bundle
         try:
-            await _stock.options(label_selector=cluster.this_node()).remote(self._shelf, name, self._settings)
+            await _prepare.options(label_selector=cluster.this_node()).remote(self._cache, name, self._settings)
         except Exception as error:
             self._failure = (
                 name,
@@ -85,7 +85,7 @@ class Follower:
 
 
 @ray.remote(num_cpus=0, max_calls=1, max_retries=0)
-def _stock(shelf: Shelf, name: str, settings: Settings) -> None:
+def _prepare(cache: ModelCache, name: str, settings: Settings) -> None:
     """In a process of its own, which takes torch's memory with it and yields the CPU to requests."""
     os.nice(5)
-    shelf.stock(name, settings)
+    cache.prepare(name, settings)

@@ -26,8 +26,8 @@ def to_row(row_id: int, item: Item) -> Row | Skip:
         return Skip("missing picture", sample.source)
     except (OSError, ValueError):  # undecodable, or a name that no file can have
         return Skip("unreadable picture", sample.source)
-    if not item.upright or item.labelled_size not in (None, _size(image)):
-        image = images.decode(data, upright=False)
+    if not item.apply_exif or item.labelled_size not in (None, _size(image)):
+        image = images.decode(data, apply_exif=False)
     if item.labelled_size not in (None, _size(image)):
         return Skip("picture size differs from the labels'", sample.source)
     if item.normalised:

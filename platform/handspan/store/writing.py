@@ -60,8 +60,8 @@ def _runs(rows: Sequence[Row]) -> list[list[Row]]:
     runs: list[list[Row]] = []
     for row in rows:
         now, last = row.sample, runs[-1][-1].sample if runs else None
-        follows = last and (now.follows(last) if now.track else now.track == last.track)
-        if follows and len(runs[-1]) < ROW_GROUP_ROWS:
+        continues_track = last and (now.continues_track(last) if now.track else now.track == last.track)
+        if continues_track and len(runs[-1]) < ROW_GROUP_ROWS:
             runs[-1].append(row)
         else:
             runs.append([row])

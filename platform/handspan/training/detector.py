@@ -1,4 +1,4 @@
-"""The finder's stage: its stream of collages, and its validation."""
+"""The detector's stage: its stream of collages, and its validation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from handcore.detector import Finder
+from handcore.detector import Detector
 from handdata.batches import Batch
 from handdata.collages import Layer, make_collages
 from handdata.rendering.scene import Scene
 from handdata.sample import Row
-from handnets.detector.model import FinderNet
+from handnets.detector.model import DetectorNet
 from handnets.loop.fit import Report, Validate
-from handnets.packaging.backend import TorchFinderBackend
-from handspan.evaluation.detection import finder_scores
+from handnets.packaging.backend import TorchDetectorBackend
+from handspan.evaluation.detection import detector_scores
 from handspan.store.reading import read_rows
 from handspan.training.job import Job
 
@@ -41,13 +41,15 @@ def _rendered(seed: int, window: int) -> list[Layer]:
 
 
 @dataclass(frozen=True)
-class FinderJob(Job):
+class DetectorJob(Job):
     def validator(self, model: Any) -> Validate:
         """Only watches: real sets leave hands unlabelled, so their scores could not choose a checkpoint."""
         sets = {one.prefix: read_rows(one.groups) for one in self.validation}
 
-        def validate(net: FinderNet, step: int) -> Report:
-            scores = {prefix: finder_scores(Finder(TorchFinderBackend(net)), rows) for prefix, rows in sets.items()}
+        def validate(net: DetectorNet, step: int) -> Report:
+            scores = {
+                prefix: detector_scores(Detector(TorchDetectorBackend(net)), rows) for prefix, rows in sets.items()
+            }
             return Report(step, {f"{at}/{name}": value for at, one in scores.items() for name, value in one.items()})
 
         return validate

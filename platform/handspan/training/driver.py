@@ -14,13 +14,13 @@ from handcore.images import encode_png
 from handcore.lineage import Lineage
 from handcore.predictor import Predictor
 from handnets.contract import PoseModel
-from handnets.detector.model import FinderNet
-from handnets.detector.settings import FinderSettings
+from handnets.detector.model import DetectorNet
+from handnets.detector.settings import DetectorSettings
 from handnets.loop.checkpoint import BEST, LATEST, Checkpoints
 from handnets.loop.fit import Report
 from handnets.packaging.folder import load_model, predictor_of, save_model
 from handspan import cluster
-from handspan.config.recipe import FINDER, Recipe, model_settings, settings_json
+from handspan.config.recipe import DETECTOR, Recipe, model_settings, settings_json
 from handspan.env.console import progress, say
 from handspan.env.location import BOTO_ATTEMPTS, Location
 from handspan.env.settings import Settings
@@ -37,8 +37,8 @@ from handspan.training.local import run_here
 from handspan.training.logs import Log, open_log
 from handspan.training.record import RunRecord
 from handspan.training.resources import place
-from handspan.training.stages import finder_job, stage_jobs
-from handspan.training.start import FINDER_START, START, Start, training_mean
+from handspan.training.stages import detector_job, stage_jobs
+from handspan.training.start import DETECTOR_START, START, Start, training_mean
 from handspan.training.validation import Validator
 
 _PICTURE = "predictions.png"
@@ -54,7 +54,7 @@ class Driver:
         self._recipe, self._settings, self._folder, self._model = recipe, settings, folder, model
         self._inputs = recipe_inputs(recipe, Store(settings.storage), record.pins)
         self.jobs = stage_jobs(recipe, model, folder, self._inputs)
-        self._finding = recipe.finder and finder_job(recipe.finder, folder, self._inputs[FINDER], recipe.seed)
+        self._detector_job = recipe.finder and detector_job(recipe.finder, folder, self._inputs[DETECTOR], recipe.seed)
         self.stop = threading.Event()  # setting it ends fit() early
 
     @classmethod
@@ -73,8 +73,8 @@ class Driver:
         tags = {"handspan.datasets": datasets, **(tags or {})}
         log = open_log(settings, folder, str(recipe.run.name), tags, None)
         parent = {"name": start.parent.name, "lineage": start.parent.lineage.to_json()} if start.parent else None
-        if parent and start.finder:
-            parent["finder"] = settings_json(start.finder.settings)
+        if parent and start.detector:
+            parent["finder"] = settings_json(start.detector.settings)
         record = RunRecord(
             recipe.model_dump(mode="json"), settings_json(start.model.settings), pins, parent, log.run_id
         )
@@ -98,22 +98,22 @@ class Driver:
             offset += job.schedule.steps
         self.log.flush()
 
-    def fit_finder(self) -> None:
-        """Apart from `fit`, so that a campaign trains a finder only for its winner."""
-        if self._finding:
-            self._fit_stage(FINDER, self._finding, self.steps, None, 1)
+    def fit_detector(self) -> None:
+        """Apart from `fit`, so that a campaign trains a detector only for its winner."""
+        if self._detector_job:
+            self._fit_stage(DETECTOR, self._detector_job, self.steps, None, 1)
             self.log.flush()
 
     def _fit_stage(
         self, name: str, job: Job, offset: int, observe: Callable[[Report], None] | None, at_once: int
     ) -> None:
-        stages, latest = self._recipe.with_finder, job.checkpoints.progress(LATEST)
+        stages, latest = self._recipe.with_detector, job.checkpoints.progress(LATEST)
         train, done = stages[name].train, latest.step if latest else 0
         if done >= job.schedule.steps or self.stop.is_set():
             return
         if done:
             say(f"resuming {name} from step {done}")
-        if name != FINDER and not any(one.objective for one in job.validation):
+        if name != DETECTOR and not any(one.objective for one in job.validation):
             say(f"{name} has no validation rows, so its last checkpoint counts as its best; see data.val")
         logged, note, stage = self.log.last_step("loss/total"), "", {"train/stage": list(stages).index(name)}
         with progress(name, job.schedule.steps, done) as bar:
@@ -149,14 +149,14 @@ class Driver:
 
     def publish(self, out: Path | None = None) -> dict[str, Any]:
         """Scores the last stage's best weights as saved, and only then registers them, or writes them to `out`."""
-        lineage = lineage_of(self.record, self._inputs if self.jobs else {FINDER: self._inputs[FINDER]})
+        lineage = lineage_of(self.record, self._inputs if self.jobs else {DETECTOR: self._inputs[DETECTOR]})
         if self.jobs:
             list(self.jobs.values())[-1].checkpoints.restore(BEST, self._model)
         else:
             Checkpoints(self._folder).restore(START, self._model)
         run_id = self.log.run_id
         with tempfile.TemporaryDirectory() as temporary:
-            save_model(self._model, Path(temporary), lineage, self._finder())
+            save_model(self._model, Path(temporary), lineage, self._detector())
             scores = self._score(*load_model(Path(temporary)))
             self.log.log_file("lineage.json", json.dumps(lineage.to_json()).encode())
             if out:
@@ -166,17 +166,17 @@ class Driver:
                 uri = register(client_for(self._settings), run_id, Path(temporary), self._recipe.run.register_as, tags)
         return {"model": uri, "run_id": run_id, "run_name": self._recipe.run.name, **scores}
 
-    def _finder(self) -> FinderNet | None:
+    def _detector(self) -> DetectorNet | None:
         """The one that this run trained, or else its parent's."""
-        if self._recipe.finder and self._finding:
-            settings, checkpoints, name = self._recipe.finder.model, self._finding.checkpoints, BEST
+        if self._recipe.finder and self._detector_job:
+            settings, checkpoints, name = self._recipe.finder.model, self._detector_job.checkpoints, BEST
         elif kept := (self.record.parent or {}).get("finder"):
-            settings, checkpoints, name = FinderSettings(**kept), Checkpoints(self._folder), FINDER_START
+            settings, checkpoints, name = DetectorSettings(**kept), Checkpoints(self._folder), DETECTOR_START
         else:
             return None
-        finder = settings.build(fresh=False)
-        checkpoints.restore(name, finder)
-        return finder
+        detector = settings.build(fresh=False)
+        checkpoints.restore(name, detector)
+        return detector
 
     def _score(self, model: PoseModel, lineage: Lineage) -> dict[str, Any]:
         """The model and the mean pose on every row of the first validation set."""

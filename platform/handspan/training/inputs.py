@@ -15,7 +15,7 @@ from handspan.store.checks import unit_problem
 from handspan.store.datasets import Dataset, Reference, Store
 from handspan.store.reading import read_rows, spread
 
-EMBEDDED = "synthetic"  # rendered on first use
+SYNTHETIC = "synthetic"  # rendered on first use
 _SAMPLED_ROWS = 2048
 
 Pins = dict[str, int]  # the version of each dataset that a recipe names without one
@@ -42,7 +42,7 @@ class StageInputs:
 
 def references(recipe: Recipe) -> Iterator[tuple[str, Reference]]:
     """Every dataset that a recipe names, with the key that names it."""
-    for name, stage in recipe.with_finder.items():
+    for name, stage in recipe.with_detector.items():
         for key in ("train", "val", "watch"):
             for entry in getattr(stage.data, key):
                 yield f"{recipe.prefix(name)}data.{key}", Reference.parse(entry.name)
@@ -63,7 +63,7 @@ def pin(recipe: Recipe, store: Store, pending: Collection[str] = ()) -> Pins:
 
 
 def recipe_inputs(recipe: Recipe, store: Store, pins: Pins) -> dict[str, StageInputs]:
-    return {name: _inputs(stage.data, store, frozenset(pins.items())) for name, stage in recipe.with_finder.items()}
+    return {name: _inputs(stage.data, store, frozenset(pins.items())) for name, stage in recipe.with_detector.items()}
 
 
 @lru_cache(maxsize=16)

@@ -9,21 +9,21 @@ import torch.distributed as dist
 
 from handdata.batches import Batch
 from handnets.catalog import ModelSettings
-from handnets.detector.settings import FinderSettings
+from handnets.detector.settings import DetectorSettings
 from handnets.loop.checkpoint import Checkpoints
 from handnets.loop.fit import Report, Validate, fit
 from handnets.loop.schedule import Schedule
-from handspan.training.stream import Stream
+from handspan.training.stream import BatchStream
 from handspan.training.validation import ValidationSet, Validator
 
 
 @dataclass(frozen=True)
 class Job:
-    model: ModelSettings | FinderSettings
+    model: ModelSettings | DetectorSettings
     start: tuple[Checkpoints, str]  # the weights to begin with
     checkpoints: Checkpoints
     schedule: Schedule
-    stream: Stream
+    stream: BatchStream
     validation: Sequence[ValidationSet]
 
     def run(

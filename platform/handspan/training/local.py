@@ -15,7 +15,7 @@ from handspan import cluster
 from handspan.config.recipe import Train
 from handspan.env.console import say
 from handspan.training.job import Job
-from handspan.training.stream import Stream
+from handspan.training.stream import BatchStream
 
 
 def local_device(train: Train) -> torch.device:
@@ -40,7 +40,7 @@ def run_here(job: Job, train: Train, report: Callable[[Report], None], stop: thr
         torch.set_num_threads(before)
 
 
-def batches_of(stream: Stream, done: int, loaders: int) -> Iterable[Batch]:
+def batches_of(stream: BatchStream, done: int, loaders: int) -> Iterable[Batch]:
     """`stream.batches(done)`, made by that many other processes."""
     if not loaders:
         return stream.batches(done)
@@ -52,7 +52,7 @@ def batches_of(stream: Stream, done: int, loaders: int) -> Iterable[Batch]:
 
 @dataclass(frozen=True)
 class _Windows(Dataset[Iterator[Batch]]):
-    stream: Stream
+    stream: BatchStream
     done: int
 
     def __len__(self) -> int:

@@ -19,7 +19,7 @@ class RunRecord:
     recipe: dict[str, Any]
     model: dict[str, Any]  # the model's full settings
     pins: dict[str, int]  # dataset versions
-    parent: dict[str, Any] | None  # the name, lineage and finder settings of what init_from meant at the start
+    parent: dict[str, Any] | None  # the name, lineage and detector settings of what init_from meant at the start
     run_id: str
     result: dict[str, Any] | None = None
 

@@ -17,7 +17,7 @@ from handspan.registry.models import lineage_named
 from handspan.store.datasets import Dataset, Store
 from handspan.store.ingest import ingest, on_ray
 from handspan.store.reading import RowGroup, read_rows
-from handspan.training.inputs import EMBEDDED, references
+from handspan.training.inputs import SYNTHETIC, references
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Order:
 def orders_for(recipes: Sequence[Recipe], settings: Settings) -> list[Order]:
     orders = {}
     if rows := rows_to_render(recipes, Store(settings.storage)):
-        orders[EMBEDDED] = Order(EMBEDDED, rows, lambda: synthetic.read_for_a_run(rows))
+        orders[SYNTHETIC] = Order(SYNTHETIC, rows, lambda: synthetic.read_for_a_run(rows))
     for recipe in recipes[:1]:  # a campaign's trials share their data
         unpinned = {reference.name for _, reference in references(recipe) if reference.version is None}
         if recipe.render and recipe.render.name in unpinned:
@@ -48,11 +48,11 @@ def orders_for(recipes: Sequence[Recipe], settings: Settings) -> list[Order]:
 
 def rows_to_render(recipes: Sequence[Recipe], store: Store) -> int:
     """None, unless `synthetic` is missing, or is the demo's and too small. Any other is the user's own choice."""
-    named = [reference for recipe in recipes for _, reference in references(recipe) if reference.name == EMBEDDED]
-    wanted = max(stage.data.rendered_rows for recipe in recipes for stage in recipe.with_finder.values())
-    if not (named and store.versions(EMBEDDED)):
+    named = [reference for recipe in recipes for _, reference in references(recipe) if reference.name == SYNTHETIC]
+    wanted = max(stage.data.rendered_rows for recipe in recipes for stage in recipe.with_detector.values())
+    if not (named and store.versions(SYNTHETIC)):
         return wanted if named else 0
-    latest = store.open(EMBEDDED)
+    latest = store.open(SYNTHETIC)
     of_the_demo = latest.manifest.origin.synthetic and latest.rows == DEMO_ROWS
     return wanted if of_the_demo and wanted > DEMO_ROWS and all(one.version is None for one in named) else 0
 

@@ -6,14 +6,14 @@ from dataclasses import fields, replace
 from handnets.contract import PoseModel
 from handnets.loop.checkpoint import BEST, Checkpoints
 from handnets.loop.schedule import Schedule
-from handspan.config.recipe import FinderStage, Recipe, Stage
+from handspan.config.recipe import DetectorStage, Recipe, Stage
 from handspan.env.location import Location
 from handspan.store.reading import spread
-from handspan.training.detector import Collages, FinderJob
+from handspan.training.detector import Collages, DetectorJob
 from handspan.training.inputs import StageInputs
 from handspan.training.job import Job
-from handspan.training.start import FINDER_START, START
-from handspan.training.stream import Crops, Maker, Stream
+from handspan.training.start import DETECTOR_START, START
+from handspan.training.stream import BatchStream, Crops, Maker
 from handspan.training.validation import ValidationSet
 
 _SCHEDULED = {field.name for field in fields(Schedule)} - {"steps", "seed"}
@@ -36,18 +36,18 @@ def stage_jobs(recipe: Recipe, model: PoseModel, folder: Location, inputs: Mappi
     return jobs
 
 
-def finder_job(stage: FinderStage, folder: Location, given: StageInputs, seed: int) -> Job:
+def detector_job(stage: DetectorStage, folder: Location, given: StageInputs, seed: int) -> Job:
     collages = Collages([source.manifest.origin.synthetic for source in given.sources], seed)
-    start, checkpoints = (Checkpoints(folder), FINDER_START), Checkpoints(folder / "finder")
+    start, checkpoints = (Checkpoints(folder), DETECTOR_START), Checkpoints(folder / "finder")
     validation = _validation(stage, given, "finder")
-    return FinderJob(stage.model, start, checkpoints, *_paced(stage, given, collages, seed), validation)
+    return DetectorJob(stage.model, start, checkpoints, *_paced(stage, given, collages, seed), validation)
 
 
-def _paced(stage: Stage, given: StageInputs, make: Maker, seed: int) -> tuple[Schedule, Stream]:
+def _paced(stage: Stage, given: StageInputs, make: Maker, seed: int) -> tuple[Schedule, BatchStream]:
     steps, sources = given.steps(stage.train), [source.row_groups for source in given.sources]
     return (
         Schedule(steps, seed=seed, **stage.train.model_dump(include=_SCHEDULED)),
-        Stream.of(sources, given.weights, make, steps=steps, batch_size=stage.train.batch_size, seed=seed),
+        BatchStream.of(sources, given.weights, make, steps=steps, batch_size=stage.train.batch_size, seed=seed),
     )
 
 

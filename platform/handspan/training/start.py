@@ -8,7 +8,7 @@ import torch
 from handcore.errors import InputError
 from handdata.metrics import per_joint_mean
 from handnets.contract import PoseModel
-from handnets.detector.model import FinderNet
+from handnets.detector.model import DetectorNet
 from handnets.loop.checkpoint import Checkpoints, Progress
 from handspan.config.documents import merged
 from handspan.config.loading import explained
@@ -19,14 +19,14 @@ from handspan.evaluation.baseline import mean_pose
 from handspan.registry.models import Loaded, open_model
 from handspan.training.inputs import StageInputs
 
-START, FINDER_START = "start.safetensors", "finder-start.safetensors"
+START, DETECTOR_START = "start.safetensors", "finder-start.safetensors"
 
 
 @dataclass(frozen=True)
 class Start:
     model: PoseModel
     parent: Loaded | None
-    finder: FinderNet | None  # to train, or else the parent's, to keep
+    detector: DetectorNet | None  # to train, or else the parent's, to keep
 
     @classmethod
     def of(cls, recipe: Recipe, settings: Settings, *, download: bool = True) -> "Start":
@@ -51,20 +51,20 @@ class Start:
                     f"init_from: the weights of {parent.name} do not fit this recipe's model. It has "
                     f"{', '.join(had)}: set those, or use the recipe `finetune`, which takes them from it."
                 ) from None
-        finder = parent.finder if parent else None
-        if recipe.finder and not (finder and finder.settings == recipe.finder.model):
+        detector = parent.detector if parent else None
+        if recipe.finder and not (detector and detector.settings == recipe.finder.model):
             try:
-                finder = recipe.finder.model.build(fresh=download)
+                detector = recipe.finder.model.build(fresh=download)
             except InputError as error:
                 raise InputError(f"finder.{error}") from None
-        return cls(model, parent, finder)
+        return cls(model, parent, detector)
 
     def save(self, folder: Location, first_stage: StageInputs) -> None:
         if not self.parent:
             self.model.template_mm.copy_(torch.from_numpy(training_mean(self.model, first_stage)))
         Checkpoints(folder).save(START, Progress(0), self.model)
-        if self.finder:
-            Checkpoints(folder).save(FINDER_START, Progress(0), self.finder)
+        if self.detector:
+            Checkpoints(folder).save(DETECTOR_START, Progress(0), self.detector)
 
 
 def training_mean(model: PoseModel, inputs: StageInputs) -> np.ndarray:

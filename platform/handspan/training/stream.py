@@ -48,7 +48,7 @@ class Crops:
 
 
 @dataclass(frozen=True)
-class Stream:
+class BatchStream:
     sources: Sequence[Sequence[RowGroup]]
     plan: Plan
     make: Maker
@@ -64,7 +64,7 @@ class Stream:
         steps: int,
         batch_size: int,
         seed: int,
-    ) -> "Stream":
+    ) -> "BatchStream":
         sizes = [np.array([group.rows for group in groups]) for groups in sources]
         return cls(sources, Plan(sizes, weights, batch_size, seed), make, steps)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from handcore.crop import CropSettings
-from handcore.predictor import Answer, Query
+from handcore.predictor import CropRequest, Prediction
 from handcore.skeleton import JOINT_NAMES, TIPS, WRIST
 from handdata import sheets
 from handdata.protocols import Protocol, as_cost, score
@@ -16,7 +16,7 @@ from handnets.loop.fit import Report
 from handnets.packaging.backend import TorchBackend
 from handnets.packaging.folder import predictor_of
 from handspan.evaluation.compute import compute_scores
-from handspan.evaluation.predictions import queries_of
+from handspan.evaluation.predictions import crop_requests_of
 from handspan.evaluation.walk import Walk
 from handspan.store.reading import RowGroup, evenly, read_rows
 
@@ -38,19 +38,19 @@ class Validator:
     def __init__(self, sets: Sequence[ValidationSet], crop: CropSettings) -> None:
         self._sets = sets
         self._rows = [read_rows(one.groups) for one in sets]
-        self._queries = [queries_of(rows, crop, one.protocol) for one, rows in zip(sets, self._rows, strict=True)]
+        self._queries = [crop_requests_of(rows, crop, one.protocol) for one, rows in zip(sets, self._rows, strict=True)]
 
     def __call__(self, model: PoseModel, step: int) -> Report:
         report, objectives, weights = Report(step), [], []
         predictor = predictor_of(model)
-        for one, rows, queries in zip(self._sets, self._rows, self._queries, strict=True):
+        for one, rows, requests in zip(self._sets, self._rows, self._queries, strict=True):
             samples = [row.sample for row in rows]
-            answers = Walk(predictor).answers(queries, samples)
-            numbers = score(answers, samples, one.protocol).numbers
-            if share := compute_scores(answers, predictor.cost)["compute_share"]:
+            predictions = Walk(predictor).predictions(requests, samples)
+            numbers = score(predictions, samples, one.protocol).numbers
+            if share := compute_scores(predictions, predictor.cost)["compute_share"]:
                 numbers["compute_share"] = share
             report.metrics |= {f"{one.prefix}/{name}": value for name, value in numbers.items()}
-            report.pictures = report.pictures or _pictures(model, rows, queries, answers)
+            report.pictures = report.pictures or _pictures(model, rows, requests, predictions)
             if one.objective:
                 objectives.append(as_cost(one.objective, numbers[one.objective]))
                 weights.append(len(rows))
@@ -60,12 +60,12 @@ class Validator:
 
 
 def _pictures(
-    model: PoseModel, rows: Sequence[Row], queries: Sequence[Query], answers: Sequence[Answer]
+    model: PoseModel, rows: Sequence[Row], requests: Sequence[CropRequest], predictions: Sequence[Prediction]
 ) -> dict[str, np.ndarray]:
     shown = evenly(_PICTURED_ROWS, len(rows))
-    tiles = [sheets.row_tile(rows[at], rows[at].sample.source, answers[at].hand.joints_px) for at in shown]
+    tiles = [sheets.row_tile(rows[at], rows[at].sample.source, predictions[at].hand.joints_px) for at in shown]
     pictures = {"predictions": sheets.sheet(tiles)}
-    crops = np.stack([queries[at].pixels[0] for at in shown[:: _PICTURED_ROWS // _ATTENTION_ROWS]])
+    crops = np.stack([requests[at].pixels[0] for at in shown[:: _PICTURED_ROWS // _ATTENTION_ROWS]])
     if (maps := TorchBackend(model).joint_maps(crops)) is not None:
         pictures["attention"] = sheets.sheet(
             [

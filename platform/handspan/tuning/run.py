@@ -130,7 +130,7 @@ def _conclude(book: "Book") -> dict[str, Any]:
         raise InputError(f"the winning trial's files are missing from {book.folder_of(winner)}")
     driver = Driver.resume(book.recipe_of(winner), book.settings, book.folder_of(winner), record)
     with driver.log.closing():
-        driver.fit_finder()
+        driver.fit_detector()
         published = driver.publish()
 
     recipe = book.campaign.recipe(winner.params).model_dump(mode="json") | {"model": record.model}

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from handdata.protocols import as_cost
 from handspan.config.campaign import Campaign
-from handspan.env.cells import inert
+from handspan.env.cells import escape_formula
 from handspan.tuning.trials import Trial
 
 _TITLES = {
@@ -68,7 +68,7 @@ class Table:
         ]
 
         def values(cell: Cell, pair: bool) -> list[Cell]:
-            cell = inert(cell) if isinstance(cell, str) else cell
+            cell = escape_formula(cell) if isinstance(cell, str) else cell
             both: list[Cell] = [cell.mean, cell.deviation] if isinstance(cell, Spread) else [cell, None]
             return both[: 1 + pair]
 

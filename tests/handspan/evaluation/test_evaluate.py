@@ -9,7 +9,7 @@ import pytest
 import handspan
 import trees
 from handcore.hand import Hand
-from handcore.predictor import Answer
+from handcore.predictor import Prediction
 from handspan.evaluation.submission import BENCHMARKS, write_submission
 from handspan.readers import synthetic
 from helpers import ingest_here, ingested, right_hand, rows_of, samples_of
@@ -77,8 +77,10 @@ def test_a_perfect_ho3d_submission_is_the_publishers_labels_in_their_order(tmp_p
         for name, joints in zip(["SM1/0000", "AP10/0000"], native, strict=True)
     }
     samples = samples_of(ingested("ho3d", trees.ho3d(tmp_path / "ho3d", metas, "evaluation")))
-    answers = [Answer(Hand(s.joints_px, s.joints_mm - s.joints_mm[0], np.zeros(3), "right"), {}) for s in samples]
-    write_submission(tmp_path / "pred.zip", BENCHMARKS["ho3d"], answers, samples)
+    predictions = [
+        Prediction(Hand(s.joints_px, s.joints_mm - s.joints_mm[0], np.zeros(3), "right"), {}) for s in samples
+    ]
+    write_submission(tmp_path / "pred.zip", BENCHMARKS["ho3d"], predictions, samples)
     joints, meshes = submitted(tmp_path / "pred.zip")
     np.testing.assert_allclose(joints, native, atol=1e-7)
     assert meshes.shape == (2, 778, 3)

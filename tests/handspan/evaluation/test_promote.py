@@ -7,21 +7,21 @@ import torch
 import handspan
 from handcore.lineage import Lineage
 from handdata.rendering.scene import Scene
-from handspan.config.recipe import FINDER
+from handspan.config.recipe import DETECTOR
 from handspan.env.settings import Settings
 from handspan.readers import synthetic
 from helpers import encoded, ingest_here, registered, samples_of, tiny_model
 
 
-def constant(dataset, off_mm=0.0, then_a_finder_on=None):
+def constant(dataset, off_mm=0.0, then_a_detector_on=None):
     """A version that was validated on `dataset`, and is about `off_mm` further from it than the best such one."""
     model = tiny_model(iterations=0)
     for weight in model.transformer.blocks[-1].shrink.parameters():
         torch.nn.init.zeros_(weight)
     model.template_mm.zero_()[1:, 2] = off_mm
     lineage = {"datasets": [{"name": str(dataset), "role": "val", "stage": "train"}]}
-    if then_a_finder_on:
-        lineage = {"datasets": [{"name": then_a_finder_on, "role": "val", "stage": FINDER}], "ancestors": [lineage]}
+    if then_a_detector_on:
+        lineage = {"datasets": [{"name": then_a_detector_on, "role": "val", "stage": DETECTOR}], "ancestors": [lineage]}
     return registered(model, Lineage.from_json(lineage))
 
 
@@ -49,7 +49,7 @@ def test_promotion_compares_refuses_and_rolls_back(cli):
     assert (code, "no earlier promotion" in error, champion()) == (2, True, middling)
 
     other = ingest_here(synthetic.read(8, seed=1), synthetic.ORIGIN, "other", "val")
-    scores = json.loads(cli("promote", constant(other, then_a_finder_on="scenes"), "--json")[1])["scores"]
+    scores = json.loads(cli("promote", constant(other, then_a_detector_on="scenes"), "--json")[1])["scores"]
     assert [score["data"] for score in scores] == ["few@1:val", "other@1:val"]
     for arguments, cause in (([good, "--alias", "latest"], "--alias"), (["."], "not a registered version")):
         code, _, error = cli("promote", *arguments)

@@ -202,8 +202,8 @@ def test_a_phone_jpeg_keeps_its_labels_in_place_from_ingest_to_prediction(tmp_pa
     batch = make_batch([[row]], CropSettings(128, 1.4), Augmentation(colour=0, motion_blur=0), np.random.default_rng(0))
     u, v = batch["joints_px"][0, 0, 8].round().astype(int)
     assert batch["crops"][0, 0, v, u].tolist() == pytest.approx([255, 0, 0], abs=25)
-    query = handspan.load(model_folder).query(decode(path.read_bytes()), Hints.of(row.box_px, side="right"))
-    assert np.abs(query.pixels[0].astype(int) - row.pixels(query.crops[0])).max() <= 1
+    request = handspan.load(model_folder).crop_request(decode(path.read_bytes()), Hints.of(row.box_px, side="right"))
+    assert np.abs(request.pixels[0].astype(int) - row.pixels(request.crops[0])).max() <= 1
 
 
 @pytest.mark.parametrize("mode", ["L", "LA", "RGBA", "P", "I;16"])

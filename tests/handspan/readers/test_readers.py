@@ -156,7 +156,7 @@ def test_interhand_invalid_joints_reach_no_box_loss_or_score(tmp_path, cli, mode
     np.testing.assert_allclose(row.sample.joints_mm[valid], right_hand()[valid], atol=1e-3)
     np.testing.assert_allclose(row.box_px, tight_box(trees.project(right_hand()[valid])), atol=1e-3)
     batch = make_batch([[row]], CropSettings(96, 1.4), Augmentation(wrong_side=0), np.random.default_rng(0))
-    for mask in ("known_mm", "known_px"):
+    for mask in ("valid_3d", "valid_2d"):
         assert np.flatnonzero(batch[mask]).tolist() == valid.tolist()
     scores = json.loads(cli("evaluate", model_folder, "--data", "data", "--protocol", "interhand", "--json")[1])
     assert len(scores["per_joint"]) == 19

@@ -146,7 +146,9 @@ def test_a_batch_survives_one_failure_and_a_change_of_model(predictor):
     old = replace(predictor, backend=fragile)
     new = replace(predictor, crop=replace(predictor.crop, margin=2))
     pairs = [(old, IMAGE), (old, 0 * IMAGE), (old, 255 - IMAGE), (new, IMAGE)]
-    replies = asyncio.run(Service(old, "").run([(model, model.query(image, Hints.of())) for model, image in pairs]))
+    replies = asyncio.run(
+        Service(old, "").run([(model, model.crop_request(image, Hints.of())) for model, image in pairs])
+    )
     assert isinstance(replies.pop(1), RuntimeError)
     for reply, (model, image) in zip(replies, pairs[:1] + pairs[2:], strict=True):
         np.testing.assert_allclose(reply.hand.joints_px, model.predict(image)[0].joints_px, atol=1e-3)
