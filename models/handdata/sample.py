@@ -44,6 +44,12 @@ class Sample:
     frame_step: int = 1  # the difference in `frame` between consecutive pictures
     fps: float | None = None
     position: int | None = None  # place in the publisher's list, for submission files
+    capture: str | None = None  # one recording; its cameras share a world, and a `frame` is one moment in all of them
+    camera_name: str | None = None  # within the capture
+    world_to_camera: np.ndarray | None = None  # [3, 4]: a rotation, then a translation in millimetres
+    time_s: float | None = None  # since the capture began
+    confidence: np.ndarray | None = None  # [21], from 0 to 1: how far each joint's label can be trusted
+    labeller: str | None = None  # "people", "sensor", "renderer", or the name of the model that made the label
 
     @property
     def has_hand(self) -> bool:

@@ -12,6 +12,10 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Look at stored datasets.", no_args_is_help=True, rich_markup_mode=None)
 Name = Annotated[str, typer.Argument(help="NAME[@VERSION][:SPLIT]")]
+_DUMPED_AS_THEY_ARE = (
+    *("source", "split", "side", "subject", "group", "track", "frame", "frame_step", "fps", "wrist_from"),
+    *("capture", "camera_name", "time_s", "labeller"),
+)
 
 
 def _store() -> "Store":
@@ -75,19 +79,23 @@ def dump(name: Name, as_json: Json = False) -> None:
         listed = [joint if seen else None for joint, seen in zip(array.round(4).tolist(), known(array), strict=True)]
         return listed if any(listed) else None
 
+    def rounded(array: Any, digits: int) -> list[Any] | None:
+        return None if array is None else array.round(digits).tolist()
+
     for row in iter_rows(_store().open(name).row_groups, pictures=False):
         sample, camera = row.sample, row.sample.camera
-        plain = ("source", "split", "side", "subject", "group", "track", "frame", "frame_step", "fps", "wrist_from")
         print_json(
             {
                 "id": row.id,
-                **{key: getattr(sample, key) for key in plain},
+                **{key: getattr(sample, key) for key in _DUMPED_AS_THEY_ARE},
                 "joints_px": joints(sample.joints_px),
                 "joints_mm": joints(sample.joints_mm),
                 "box_px": row.box_px.round(4).tolist(),
                 "intrinsics": camera and [round(value, 4) for value in camera.intrinsics],
                 "distortion": camera and [round(value, 8) for value in camera.distortion],
                 "size": row.size,
+                "world_to_camera": rounded(sample.world_to_camera, 6),
+                "confidence": rounded(sample.confidence, 4),
             }
         )
 

@@ -121,6 +121,9 @@ def _items(hands: list[_Hand], split: str, stem: str, images: str) -> Iterator[I
             side=hand.side,
             joints_mm=joints_mm,
             camera=camera,
+            capture=f"interhand/{split}/Capture{hand.capture}",
+            camera_name=f"cam{hand.camera}",
+            world_to_camera=np.c_[rotation, -rotation @ position],
         )
         yield Item(sample, f"{images}/{hand.file_name}", apply_exif=False)
 

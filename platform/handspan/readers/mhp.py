@@ -53,6 +53,10 @@ def read(source: Path) -> Iterator[Item | Skip]:
                     side="right",
                     joints_mm=pose @ placement[0].T + placement[1],
                     camera=CAMERA,
+                    capture=f"mhp/{sequence.name}",
+                    camera_name=webcam,
+                    world_to_camera=np.column_stack(placement),
+                    labeller="sensor",
                     wrist_from=f"middle_mcp + {_WRIST_REACH} (palm - middle_mcp)",
                 )
                 yield Item(sample, str(picture))

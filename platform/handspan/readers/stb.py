@@ -31,7 +31,8 @@ def read(source: Path) -> Iterator[Item | Skip]:
         poses = _poses(path)
         folder = f"images/{sequence}" if (root / "images" / sequence).exists() else sequence
         for view, (camera, rvec, position) in _VIEWS[rig].items():
-            seen = (poses - position) @ cv2.Rodrigues(np.array(rvec, dtype=float))[0]
+            rotation = cv2.Rodrigues(np.array(rvec, dtype=float))[0].T
+            seen = (poses - position) @ rotation.T
             for frame, joints_mm in enumerate(seen):
                 name = f"{folder}/{view}_{frame}.png"
                 sample = Sample(
@@ -43,6 +44,9 @@ def read(source: Path) -> Iterator[Item | Skip]:
                     side="left",
                     joints_mm=joints_mm,
                     camera=camera,
+                    capture=f"stb/{sequence}/{rig}",
+                    camera_name=view,
+                    world_to_camera=np.c_[rotation, -rotation @ position],
                     wrist_from="ring_mcp + 2 (palm - ring_mcp)",
                 )
                 yield Item(sample, str(root / name)) if (root / name).exists() else Skip("missing picture", name)

@@ -75,7 +75,7 @@ def ingest(
     folder, prefix = store.folder(name), f"data/{uuid.uuid4().hex}"
     with tempfile.TemporaryDirectory(prefix="handspan-ingest-") as spool:
         listing = _Listing(Path(spool))
-        listing.take(items, split, side)
+        listing.take(items, split, side, origin.labelled_by or ("renderer" if origin.synthetic else None))
         tally, starts = listing.tally, range(0, listing.rows, _SHARD_ROWS)
         carved = frozenset() if split or "val" in listing.groups else carve(listing.groups.get("train", set()))
         try:
@@ -116,7 +116,7 @@ class _Listing:
     groups: dict[str, set[str]] = field(default_factory=dict)
     tally: Tally = field(default_factory=Tally)
 
-    def take(self, items: Iterable[Item | Skip], split: str | None, side: Side) -> None:
+    def take(self, items: Iterable[Item | Skip], split: str | None, side: Side, labeller: str | None) -> None:
         shard: list[Item] = []
         for item in items:
             if isinstance(item, Skip):
@@ -124,6 +124,7 @@ class _Listing:
                 continue
             item.sample.split = split or item.sample.split
             item.sample.side = side if item.sample.side == "unknown" else item.sample.side
+            item.sample.labeller = item.sample.labeller or labeller
             self.groups.setdefault(item.sample.split, set()).add(item.sample.group)
             shard.append(item)
             if len(shard) == _SHARD_ROWS:

@@ -8,7 +8,7 @@ from handdata.sample import SPLITS
 from handspan.env.location import Location
 from handspan.env.records import encode_record, read_record
 
-FORMAT_VERSION = 2  # 1 does not say which model made the labels
+FORMAT_VERSION = 2  # 1 does not say who made the labels, and its rows have no capture, pose, time or confidence
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,8 @@
-"""The Parquet schema, and rows to and from it."""
+"""The Parquet schema, and rows to and from it.
+
+A new column is a field of `Sample` that defaults to None, and a line in `_PLAIN` or `_OPTIONAL_ARRAYS`. Files written
+before it read as unknown.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -23,7 +27,12 @@ _PLAIN = {
     "side": pa.string(),
     "box_from": pa.string(),
     "wrist_from": pa.string(),
+    "capture": pa.string(),
+    "camera_name": pa.string(),
+    "time_s": pa.float64(),
+    "labeller": pa.string(),
 }
+_OPTIONAL_ARRAYS = {"world_to_camera": (3, 4), "confidence": (JOINTS,)}
 # Flat float32 lists, NaN where unknown.
 _SHAPES = {
     "joints_px": (JOINTS, 2),
@@ -32,6 +41,7 @@ _SHAPES = {
     "intrinsics": (4,),
     "distortion": (5,),
     "to_region": (2, 3),
+    **_OPTIONAL_ARRAYS,
 }
 SCHEMA = pa.schema(
     {
@@ -47,23 +57,7 @@ LABEL_COLUMNS = [name for name in SCHEMA.names if name != "region"]
 
 
 def to_table(rows: Sequence[Row]) -> pa.Table:
-    def record(row: Row) -> dict[str, Any]:
-        sample, camera = row.sample, row.sample.camera
-        arrays = {
-            "joints_px": sample.joints_px,
-            "joints_mm": sample.joints_mm,
-            "box_px": row.box_px,
-            "intrinsics": camera.intrinsics if camera else np.full(4, np.nan),
-            "distortion": camera.distortion if camera else np.full(5, np.nan),
-            "to_region": row.to_region,
-        }
-        return {
-            **{name: getattr(sample, name) for name in _PLAIN},
-            **{name: np.asarray(array, np.float32).ravel() for name, array in arrays.items()},
-            **{"id": row.id, "width": row.size[0], "height": row.size[1], "region": row.region},
-        }
-
-    return pa.Table.from_pylist([record(row) for row in rows], SCHEMA)
+    return pa.Table.from_pylist([_record(row) for row in rows], SCHEMA)
 
 
 def to_rows(table: pa.Table) -> list[Row]:
@@ -71,17 +65,41 @@ def to_rows(table: pa.Table) -> list[Row]:
     arrays = {
         name: table[name].combine_chunks().flatten().to_numpy().astype(float).reshape(-1, *shape)
         for name, shape in _SHAPES.items()
+        if name in table.column_names
     }
-    rows = []
-    for at, record in enumerate(table.drop_columns(list(_SHAPES)).to_pylist()):
-        fx, fy, cx, cy = arrays["intrinsics"][at].tolist()
-        sample = Sample(
-            **{name: record[name] for name in _PLAIN},
-            joints_px=arrays["joints_px"][at],
-            joints_mm=arrays["joints_mm"][at],
-            box_px=arrays["box_px"][at],
-            camera=Camera(fx, fy, cx, cy, tuple(arrays["distortion"][at].tolist())) if fx > 0 else None,
-        )
-        size, region = (record["width"], record["height"]), record.get("region", b"")
-        rows.append(Row(record["id"], sample, arrays["box_px"][at], size, region, arrays["to_region"][at]))
-    return rows
+    records = table.drop_columns(list(arrays)).to_pylist()
+    return [_row(record | {name: arrays[name][at] for name in arrays}) for at, record in enumerate(records)]
+
+
+def _record(row: Row) -> dict[str, Any]:
+    sample, camera = row.sample, row.sample.camera
+    arrays = {
+        **{name: getattr(sample, name) for name in ("joints_px", "joints_mm", *_OPTIONAL_ARRAYS)},
+        "box_px": row.box_px,
+        "intrinsics": camera and camera.intrinsics,
+        "distortion": camera and camera.distortion,
+        "to_region": row.to_region,
+    }
+    return {
+        **{name: getattr(sample, name) for name in _PLAIN},
+        **{name: _flat(array, _SHAPES[name]) for name, array in arrays.items()},
+        **{"id": row.id, "width": row.size[0], "height": row.size[1], "region": row.region},
+    }
+
+
+def _flat(array: Any, shape: tuple[int, ...]) -> np.ndarray:
+    return np.asarray(np.full(shape, np.nan) if array is None else array, np.float32).ravel()
+
+
+def _row(record: dict[str, Any]) -> Row:
+    fx, fy, cx, cy = record["intrinsics"].tolist()
+    sample = Sample(
+        **{name: record[name] for name in _PLAIN if name in record},
+        **{name: record[name] for name in _OPTIONAL_ARRAYS if name in record and not np.isnan(record[name]).all()},
+        joints_px=record["joints_px"],
+        joints_mm=record["joints_mm"],
+        box_px=record["box_px"],
+        camera=Camera(fx, fy, cx, cy, tuple(record["distortion"].tolist())) if fx > 0 else None,
+    )
+    size = (record["width"], record["height"])
+    return Row(record["id"], sample, record["box_px"], size, record.get("region", b""), record["to_region"])

@@ -2,6 +2,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,7 +17,7 @@ from handdata.items import Item, Origin
 from handdata.sample import Row, Sample
 from handspan.readers import synthetic
 from handspan.store.ingest import carve, ingest
-from handspan.store.reading import read_rows
+from handspan.store.reading import RowGroup, read_rows
 from handspan.store.schema import to_rows, to_table
 from helpers import ingest_here, picture, right_hand, rows_of, store
 
@@ -49,6 +50,28 @@ def test_a_row_survives_the_schema(source, track, joints_mm, camera, region):
         2**40,
     )
     np.testing.assert_array_equal(back.sample.joints_mm, joints_mm)
+
+
+def test_the_later_columns_survive_and_a_file_without_them_reads_as_unknown(storage):
+    later = {
+        "capture": "take-1",
+        "camera_name": "left",
+        "time_s": 86_400.001,
+        "labeller": "models:/hand/3",
+        "world_to_camera": np.arange(12.0).reshape(3, 4),
+        "confidence": np.r_[np.nan, np.arange(20) / 32],
+    }
+    samples = [Sample(source="a", group="g", **later), Sample(source="b", group="g")]
+    table = to_table([Row(0, sample, np.arange(4.0), (7, 8), b"picture", np.eye(2, 3)) for sample in samples])
+    given, left_out = (row.sample for row in to_rows(table))
+    np.testing.assert_equal({name: getattr(given, name) for name in later}, later)
+
+    storage.mkdir()
+    pq.write_table(table.drop_columns(list(later)), storage / "old.parquet")
+    for pictures in (True, False):
+        old, _ = read_rows([RowGroup(store().storage, "old.parquet", 0, 2)], pictures=pictures)
+        for sample in (old.sample, left_out):
+            assert {name: getattr(sample, name) for name in later} == dict.fromkeys(later)
 
 
 def test_ingesting_again_makes_a_version_and_keeps_the_first(anywhere):
@@ -134,11 +157,12 @@ def test_list_show_and_dump(cli, hands, tmp_path):
     assert decode((tmp_path / "new/sheet.png").read_bytes()).shape == (2 * 208, 6 * 192, 3)
     dumped = [json.loads(line) for line in cli("data", "dump", "hands:val")[1].splitlines()]
     assert len(dumped) == listed["splits"]["val"]
+    assert (dumped[0]["labeller"], dumped[0]["confidence"]) == ("renderer", None)
     projected = Camera(*dumped[0]["intrinsics"]).project(np.array(dumped[0]["joints_mm"]))
     np.testing.assert_allclose(dumped[0]["joints_px"], projected, atol=0.01)
 
 
-@pytest.mark.parametrize(("edit", "cause"), [(b'{"format_version": 2}', "newer Handspan"), (b"{", "is damaged")])
+@pytest.mark.parametrize(("edit", "cause"), [(b'{"format_version": 99}', "newer Handspan"), (b"{", "is damaged")])
 def test_a_manifest_that_cannot_be_read_is_named(edit, cause):
     render(2).folder.write("versions/1.json", edit)
     with pytest.raises(InputError, match=rf"versions/1\.json.*{cause}"):
