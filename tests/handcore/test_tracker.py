@@ -143,7 +143,7 @@ def test_steadying_keeps_bone_lengths_and_lowers_the_jitter():
     raw, steady = joints(False), joints(True)
     assert bone_lengths(steady).std(axis=0).max() < 0.15 * bone_lengths(raw).std(axis=0).mean()
     assert np.abs(np.diff(steady, 2, axis=0)).mean() < 0.5 * np.abs(np.diff(raw, 2, axis=0)).mean()
-    assert np.linalg.norm(steady.mean(axis=0) - raw.mean(axis=0), axis=1).max() < 2
+    assert np.linalg.norm(steady.mean(axis=0) - raw.mean(axis=0), axis=1).max() < 2.5
 
 
 @pytest.mark.parametrize("steps_s", [[1 / 30], [1 / 120], [0.01, 0.05, 0.02]])

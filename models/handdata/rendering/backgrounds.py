@@ -49,7 +49,9 @@ def _layer(size: int, colour: np.ndarray, contrast: float, rng: np.random.Genera
 
 
 def background(rng: np.random.Generator, size: int) -> np.ndarray:
-    """A few patterned areas. Some have the colour of skin, as faces and arms do."""
+    """A few patterned areas. Some have the colour of skin, as faces and arms do. Now and then, a bare pale wall."""
+    if rng.random() < 0.1:
+        return _layer(size, rng.uniform(170, 260) + rng.normal(0, 5, 3), rng.uniform(0, 0.12), rng)
     image = _layer(size, 0.7 * any_colour(rng) + 40, rng.uniform(0.05, 1.2), rng)
     for _ in range(rng.integers(3)):
         flesh, mask = rng.random() < 0.35, np.zeros((size, size), np.uint8)
@@ -74,11 +76,12 @@ def from_photo(photo: np.ndarray, rng: np.random.Generator, size: int) -> np.nda
     centre = side / 2 + (extent - side) * (rng.random(), rng.beta(2.5, 2))  # ceilings and skies show little
     turn = rng.uniform(0, 360) if rng.random() < 0.4 else rng.normal(0, 8)
     matrix = cv2.getRotationMatrix2D(centre.tolist(), turn, size / side) + np.c_[np.zeros((2, 2)), size / 2 - centre]
-    view = cv2.warpAffine(photo, matrix, (size, size), borderMode=cv2.BORDER_REFLECT)
+    step = 2 if size > 1.5 * side else 1  # a small part is turned and recoloured at half the size
+    view = cv2.warpAffine(photo, matrix / step, (size // step, size // step), borderMode=cv2.BORDER_REFLECT)
     order = rng.permutation(3) if rng.random() < 0.2 else np.arange(3)
     saturation, gains = rng.uniform(0.6, 1.6), rng.uniform(0.6, 1.3) * rng.normal(1, 0.05, (3, 1))
     view = cv2.transform(view, gains * (saturation * np.eye(3)[order] + (1 - saturation) / 3))
-    return cv2.flip(view, 1) if rng.random() < 0.5 else view
+    return cv2.resize(cv2.flip(view, 1) if rng.random() < 0.5 else view, (size, size))
 
 
 def add_person(

@@ -1,5 +1,6 @@
 """Surfaces of quads, with what the painter needs at each vertex."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
@@ -17,6 +18,8 @@ class Mesh:
     marks: np.ndarray  # [V, 2], how much its creases and its blotches show
     quads: np.ndarray  # [Q, 4], anticlockwise from outside
     balls: np.ndarray  # [N, 4] centres and radii, which stand in for it when it casts shadows
+    # From pixels' [2, P] texels and marks to [3, P] factors on their colours.
+    finish: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
     def moved(self, axes: np.ndarray, origin: np.ndarray) -> "Mesh":
         turn, shift = axes.T.astype(np.float32), origin.astype(np.float32)
@@ -29,8 +32,9 @@ class Mesh:
         )
 
     def joined(self, other: "Mesh") -> "Mesh":
+        """With no finish."""
         other = replace(other, quads=other.quads + len(self.vertices_mm))
-        return Mesh(*(np.concatenate([getattr(self, f.name), getattr(other, f.name)]) for f in fields(self)))
+        return Mesh(*(np.concatenate([getattr(self, f.name), getattr(other, f.name)]) for f in fields(self)[:-1]))  # type: ignore[arg-type]
 
 
 def quads_round(quads: np.ndarray) -> np.ndarray:

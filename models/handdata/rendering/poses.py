@@ -6,36 +6,92 @@ import numpy as np
 
 from handcore.rig import Rig, cross, mean_rig, unit
 
-KINDS = {"relaxed": 0.18, "counting": 0.22, "fist": 0.07, "pinch": 0.22, "grasp": 0.21, "free": 0.1}
+KINDS = {
+    "relaxed": 0.15,
+    "flat": 0.11,
+    "counting": 0.12,
+    "sign": 0.18,
+    "fist": 0.04,
+    "pinch": 0.27,
+    "grasp": 0.04,
+    "free": 0.09,
+}
 _THUMB_LIMITS = np.array([(0, 15, -12, -25), (85, 65, 55, 75)])
 _FINGER_LIMITS = np.array([(-25, -5, -8), (90, 108, 80)])
 _WRIST_LIMITS = np.array([(-60, -28), (65, 20)])
 _FULL_CURL = np.array([76, 100, 62])
 _FULL_SPREAD = np.array([17, 0, -14, -32])
+_CLOSEST = np.array([0, 3, 4.5, 6])  # spreads at which straight fingers lie against each other
 _CLEARANCE_MM = 14  # between the thumb's bones and a finger's
 _TOUCHING_MM = (9, 16)  # between two tips whose pads meet
 _NEAR_PINCHES = 0.22
+_FINGER_SHAPES = {  # three flexions
+    "I": (1, 2, 2),  # straight
+    "L": (70, 8, 4),  # bent at the knuckle
+    "K": (42, 6, 3),  # half so
+    "C": (22, 42, 25),  # curved
+    "O": (42, 56, 28),  # more so
+    "X": (18, 70, 48),  # hooked
+    "E": (12, 98, 64),  # clawed shut
+    "A": (80, 92, 16),  # folded, with its last bone flat on the palm
+    "S": (82, 100, 62),  # as in a fist
+    "G": (58, 80, 38),  # loosely so
+}
+_OUT, _BESIDE, _ACROSS, _OPPOSED = (10, 58, -4, -12), (14, 20, 6, 0), (74, 26, 42, 36), (62, 50, 4, 8)
+# The fingers' shapes, how far they spread, and the thumb's angles or the joint that it lies on.
+_SIGNS: tuple[tuple[str, float, tuple[int, ...] | int], ...] = (
+    *(("SSSS", 0, thumb) for thumb in (_OUT, _OUT, _BESIDE)),  # a thumb up
+    *(("ISSS", 0.2, thumb) for thumb in (_OUT, 10, 11)),  # pointing
+    *((fingers, 0.2, 11) for fingers in ("IGGG", "KGGG", "KSSS", "XSSS", "IOOO")),
+    *((fingers, 0, _OPPOSED) for fingers in ("CCCC", "LLLL", "KKKK", "CSSS", "KSSS", "CGGG", "KKSS")),
+    *(("IISS", spread, thumb) for spread in (0, 1.1) for thumb in (15, _OUT)),
+    *((fingers, 0, 12) for fingers in ("OOOO", "LLLL")),
+    *(("IIII", spread, _ACROSS) for spread in (0, 0.9)),
+    *((fingers, 0.9, _OUT) for fingers in ("SSSI", "ISSI", "XXXX", "CCCC", "IKII")),
+    ("AAAA", 0, _BESIDE),
+    ("LLLL", 0, _OUT),
+    ("EEEE", 0, _ACROSS),
+    ("SSSI", 0.4, 11),
+    ("IAAI", 0.7, 15),
+    ("IKSS", 0.6, 10),
+    ("IIIG", 0.9, 19),
+    ("XXSS", 0.9, 15),
+)
 
 
 def random_pose(rng: np.random.Generator, rig: Rig | None = None) -> tuple[np.ndarray, str]:
     """A pose, and its kind. Where fingers touch, they do so on `rig`."""
     rig = rig or mean_rig()
     kind = str(rng.choice(list(KINDS), p=list(KINDS.values())))
-    curl, touched = _curls(kind, rng)
-    claw = rng.normal(0, 20 if kind in ("free", "grasp") else 11)  # bends the middle joints instead of the knuckles
-    flexion = curl[:, None] * _FULL_CURL + (claw + rng.normal(0, 7, (4, 1))) * np.array([-1, 1, 0.6])
-    flexion = np.clip(flexion + rng.normal(0, 4, (4, 3)), *_FINGER_LIMITS)
+    thumb: tuple[float, ...] | int | None
+    if kind == "sign":
+        shapes, apart, thumb = _SIGNS[rng.integers(len(_SIGNS))]
+        flexion = np.array([_FINGER_SHAPES[shape] for shape in shapes]) + rng.normal(0, 4, 3)
+        apart += rng.uniform(-0.1, 0.15)
+    elif kind == "flat":  # from bent backwards to slightly cupped
+        flexion = rng.normal((-2, 2, 1), (10, 4, 3)) + rng.normal(0, 2, (4, 1))
+        apart = rng.uniform(-0.1, 0.12) if rng.random() < 0.45 else rng.uniform(0.2, 1.25)
+        thumb = _BESIDE if rng.random() < 0.7 - apart else (rng.uniform(0, 25), rng.uniform(35, 65), 0, -5)
+    else:
+        curl, thumb = _curls(kind, rng)
+        claw = rng.normal(0, 18 if kind in ("free", "grasp") else 9)  # bends the middle joints instead of the knuckles
+        flexion = curl[:, None] * _FULL_CURL + (claw + rng.normal(0, 6, (4, 1))) * np.array([-1, 1, 0.6])
+        apart = rng.beta(1.2, 1.5) * 1.15 - 0.1
+    flexion = np.clip(flexion + rng.normal(0, 3, (4, 3)), *_FINGER_LIMITS)
     flexion[:, 0] = np.minimum(flexion[:, 0], _least_of_neighbours(flexion[:, 0]) + 70)  # their tendons are joined
-    spread = _FULL_SPREAD * (rng.beta(1.2, 1.5) * 1.15 - 0.15) + rng.normal(0, 3, 4) + rng.normal(-2, 4)
-    spread = np.minimum.accumulate(spread + 4 * np.arange(-1, -5, -1)) - 4 * np.arange(-1, -5, -1)  # no crossing
+    spread = _FULL_SPREAD * apart + rng.normal(0, 1 + 3 * abs(apart), 4) + rng.normal(-1, 4)
+    spread = np.minimum.accumulate(spread - _CLOSEST) + _CLOSEST  # no crossing
     closing = np.clip(flexion[:, 0] / 100, 0, 1)
     spread = spread * (1 - closing) + closing * (2, 0, -3, -8)
-    wrist = np.clip(rng.normal(0, (24, 10)), *_WRIST_LIMITS)
-    pose = np.concatenate([np.zeros(4), np.c_[spread, flexion].ravel(), wrist])
-    if kind == "pinch" and touched:
-        return _pinched(pose, touched, rig, rng), kind
-    pose[:4] = _thumb(kind, touched, mean_rig().posed_joints(pose), rng)
+    pose = np.concatenate([np.zeros(4), np.column_stack([spread, flexion]).ravel(), random_wrist(rng)])
+    if kind == "pinch" and isinstance(thumb, int):
+        return _pinched(pose, thumb, rig, rng), kind
+    pose[:4] = _thumb(kind, thumb, rig, rig.posed_joints(pose), rng)
     return pose, kind
+
+
+def random_wrist(rng: np.random.Generator) -> np.ndarray:
+    return np.clip(rng.normal((-6, 0), (23, 10)), *_WRIST_LIMITS)
 
 
 def _pinched(pose: np.ndarray, tip: int, rig: Rig, rng: np.random.Generator) -> np.ndarray:
@@ -99,23 +155,48 @@ def _curls(kind: str, rng: np.random.Generator) -> tuple[np.ndarray, int | None]
 
 @cache
 def _thumbs() -> tuple[np.ndarray, np.ndarray]:
-    """Angles spread over the thumb's range, and where each puts its last two joints."""
-    angles = np.random.default_rng(0).uniform(_THUMB_LIMITS[0], _THUMB_LIMITS[1], (600, 4))
-    return angles, mean_rig().posed_joints(np.pad(angles, ((0, 0), (0, 18))))[:, 3:5].astype(np.float32)
+    """Angles spread over the thumb's range, and the directions that each gives its bones."""
+    angles = np.random.default_rng(0).uniform(_THUMB_LIMITS[0], _THUMB_LIMITS[1], (800, 4))
+    joints = mean_rig().posed_joints(np.pad(angles, ((0, 0), (0, 18))))
+    return angles, unit(np.diff(joints[:, 1:5], axis=1)).swapaxes(1, 2).reshape(-1, 3)
 
 
-def _thumb(kind: str, touched: int | None, joints: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The thumb nearest to what the pose asks for, among those that go through no finger."""
-    angles, ends = _thumbs()
-    wish = (rng.uniform(35, 80), rng.uniform(35, 62), 12, 15) if kind == "grasp" else (22, rng.uniform(18, 60), 5, 0)
-    wished = rng.uniform(_THUMB_LIMITS[0], _THUMB_LIMITS[1]) if kind == "free" else rng.normal(wish, (14, 4, 13, 18))
-    cost = np.linalg.norm((angles - wished) * (1, 1.5, 0.6, 0.5), axis=1)
-    if touched:
-        aim = joints[touched] + (0, 0, 18)
-        cost = 0.1 * cost + np.linalg.norm(ends[:, 1] - aim, axis=1)
-    best = np.argsort(cost)[:40]
+def thumbs_of(rig: Rig) -> np.ndarray:
+    """[N, 3, 3]: the last three joints of each thumb that there is to choose from."""
+    reach = _thumbs()[1] @ (np.triu(np.ones((3, 3))) * rig.lengths_mm[0, :, None])
+    return reach.reshape(-1, 3, 3).swapaxes(1, 2) + rig.joints_mm[1]
+
+
+def thumb_cost(wish: np.ndarray) -> np.ndarray:
+    """How far each of those thumbs is from the angles wished for."""
+    return np.sqrt((_thumbs()[0] - wish) ** 2 @ (1, 2.25, 0.36, 0.25))
+
+
+def clear_thumb(cost: np.ndarray, thumbs: np.ndarray, joints: np.ndarray) -> np.ndarray:
+    """The angles of the thumb that costs least, among those that go through no finger."""
+    best = np.argpartition(cost, 60)[:60]
     fingers = joints[5:].reshape(4, 4, 3)
     points = np.concatenate([fingers, (fingers[:, 1:] + fingers[:, :-1]) / 2], axis=1).reshape(-1, 3)
-    nearest = np.linalg.norm(ends[best, :, None] - points, axis=-1).min(axis=(1, 2))
-    chosen = best[np.argmin(cost[best] + 5 * np.maximum(_CLEARANCE_MM - nearest, 0))]
-    return np.clip(angles[chosen] + rng.normal(0, 2.5, 4), *_THUMB_LIMITS)
+    ends = (np.array([(0, 1, 0), (0, 0.5, 0.5), (0, 0, 1)]) @ thumbs[best]).reshape(-1, 3)
+    apart2 = (ends**2).sum(axis=1)[:, None] - 2 * ends @ points.T + (points**2).sum(axis=1)
+    nearest = np.sqrt(np.abs(apart2.reshape(len(best), -1).min(axis=1)))
+    return _thumbs()[0][best[np.argmin(cost[best] + 6 * np.maximum(_CLEARANCE_MM - nearest, 0))]]
+
+
+def _thumb(
+    kind: str, asked: tuple[float, ...] | int | None, rig: Rig, joints: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """The thumb nearest to the angles, or to the joint, that the pose asks for."""
+    if isinstance(asked, tuple):
+        wish = rng.normal(asked, (7, 4, 7, 10))
+    elif kind == "free":
+        wish = rng.uniform(_THUMB_LIMITS[0], _THUMB_LIMITS[1])
+    else:
+        usual = (
+            (rng.uniform(35, 80), rng.uniform(35, 62), 12, 15) if kind == "grasp" else (26, rng.uniform(18, 60), 5, 2)
+        )
+        wish = rng.normal(usual, (14, 4, 13, 18))
+    cost, thumbs = thumb_cost(wish), thumbs_of(rig)
+    if isinstance(asked, int):
+        cost = 0.1 * cost + np.linalg.norm(thumbs[:, 2] - joints[asked] - (0, 0, 16), axis=1)
+    return np.clip(clear_thumb(cost, thumbs, joints) + rng.normal(0, 1.5, 4), *_THUMB_LIMITS)

@@ -21,6 +21,8 @@ DEFAULT_ROWS = 50_000
 CLIP_FRAMES = 32
 _SCENES_PER_PHOTO = 4  # in a row, since decoding a large photo takes longer than rendering
 _OVER_PHOTOS, _BEFORE_FACES = 0.7, 0.15  # shares of the scenes
+_STAGED = {"first-person": 0.15, "second-hand": 0.15, "edge": 0.08}  # the last two only in stills
+OTHER_HAND = "+other"  # ends the source of a row that shows a second hand, which has no label
 _PHOTO_PX = 512  # the shorter side, as kept
 
 Photo = Callable[[], np.ndarray]  # gives RGB pixels, and can be pickled
@@ -63,12 +65,13 @@ class _Frame:
     scene: int
     frame: int
     without: frozenset[str]
+    staged: frozenset[str]
     photo: _Kept | None
     face: _Kept | None
 
     def __call__(self, sample: Sample) -> bytes:
         photo, face = (kept.pixels(sample) if kept else None for kept in (self.photo, self.face))
-        scene = Scene(self.seed, self.scene, without=self.without)
+        scene = Scene(self.seed, self.scene, without=self.without, staged=self.staged)
         sample.side, sample.camera, sample.joints_mm = scene.side, scene.camera, scene.joints_mm(self.frame)
         return encode_jpeg(scene.render(self.frame, photo, face), 90)
 
@@ -93,15 +96,18 @@ def read(
     while index < rows:
         clip, name = clip_share > 0 and clip_rows <= clip_share * index, f"synthetic/{seed}/{index}"
         frames, photo, face = clip_frames if clip else 1, None, None
+        over, before, *draws = np.random.default_rng([seed, scenes, 2]).random(2 + len(_STAGED))
+        drawn = frozenset(one for (one, share), draw in zip(_STAGED.items(), draws, strict=True) if draw < share)
+        staged = (drawn & {"first-person"} if clip else drawn).difference(without)
         if places or people:
             place, person = np.random.default_rng([seed, scenes // _SCENES_PER_PHOTO, 1]).random(2)
-            over, before = np.random.default_rng([seed, scenes, 2]).random(2)
             photo = places[int(place * len(places))] if places and over < _OVER_PHOTOS else None
             face = people[int(person * len(people))] if people and before < _BEFORE_FACES else None
         for frame in range(min(frames, rows - index)):
             track, fps = (name, FPS) if clip else (None, None)
-            sample = Sample(source=f"{name}/{frame}", group=name, subject=name, track=track, frame=frame, fps=fps)
-            yield Item(sample, _Frame(seed, index, frame, frozenset(without), photo, face))
+            source = f"{name}/{frame}{OTHER_HAND if 'second-hand' in staged else ''}"
+            sample = Sample(source=source, group=name, subject=name, track=track, frame=frame, fps=fps)
+            yield Item(sample, _Frame(seed, index, frame, frozenset(without), staged, photo, face))
         index, clip_rows, scenes = index + frames, clip_rows + clip * frames, scenes + 1
 
 
