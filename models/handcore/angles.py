@@ -6,7 +6,7 @@ thumb's side of a right hand and the little finger's side of a left one.
 
 import numpy as np
 
-from handcore.skeleton import FINGERS, INDEX_MCP, LITTLE_MCP, MIDDLE_MCP, WRIST, Side
+from handcore.skeleton import FINGERS, INDEX_MCP, LITTLE_MCP, MIDDLE_MCP, WRIST, Side, unit
 
 ANGLE_NAMES = (
     *(f"thumb_{name}" for name in ("opposition", "abduction", "mcp_flexion", "ip_flexion")),
@@ -18,9 +18,9 @@ _THUMB_HINGE = np.array([0.882, 0.0, 0.472])
 
 def wrist_rotation(joints_mm: np.ndarray, side: Side) -> np.ndarray:
     """The hand's axes, as columns, in the frame that the joints are in."""
-    y = _unit(joints_mm[MIDDLE_MCP] - joints_mm[WRIST])
+    y = unit(joints_mm[MIDDLE_MCP] - joints_mm[WRIST])
     across = (joints_mm[INDEX_MCP] - joints_mm[LITTLE_MCP]) * (-1 if side == "left" else 1)
-    x = _unit(across - across @ y * y)
+    x = unit(across - across @ y * y)
     return np.stack([x, y, np.cross(x, y)], axis=1)
 
 
@@ -31,7 +31,7 @@ def in_own_frame(joints_mm: np.ndarray, side: Side) -> np.ndarray:
 def angles_deg(joints_mm: np.ndarray, side: Side) -> np.ndarray:
     """The 20 `ANGLE_NAMES`. A hand and its mirror image have the same."""
     own = in_own_frame(joints_mm, side) * (-1 if side == "left" else 1, 1, 1)
-    bones = _unit(np.diff(own[1:].reshape(5, 4, 3), axis=1))
+    bones = unit(np.diff(own[1:].reshape(5, 4, 3), axis=1))
     return np.degrees(np.concatenate([_thumb(bones[0]), _fingers(bones[1:]).ravel()]))
 
 
@@ -54,7 +54,3 @@ def _thumb(bones: np.ndarray) -> np.ndarray:
 def _bends(headings: np.ndarray) -> np.ndarray:
     """From each heading to the next, within -135 to 225 degrees."""
     return (np.diff(headings) + 0.75 * np.pi) % (2 * np.pi) - 0.75 * np.pi
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)

@@ -1,9 +1,12 @@
-"""Where the hands in a picture are, round any backend that runs the detector's network.
+"""Hand detection, round any backend that runs the detector's network.
 
-A place is x, y and side in pixels: the centre of the tight box round a hand's joints, and that box's longer side.
+The network is a single-stage, anchor-free one in the manner of CenterNet (Zhou et al., 2019). A search runs it on an
+image pyramid, refines each proposal at the size that the network sees best, and scores it again under flips.
+
+A `box_xys` is x, y and size in pixels: the centre of the tight box round a hand's joints, and that box's longer side.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -13,22 +16,31 @@ from handcore.hand import Hand
 from handcore.skeleton import hand_length_of
 
 # [N, H, W, 3] uint8 pictures to [N, H / STRIDE, W / STRIDE, 4]: each cell's probability of lying at the centre of a
-# hand, and that hand's place.
+# hand, and that hand's x, y and size.
 DetectorBackend = Callable[[np.ndarray], np.ndarray]
 STRIDE = 8
 HAND_PX = (18, 84)  # the sizes that the network learns
-SCORE_THRESHOLD = 0.7  # the score at which a hand is reported
 
-_SEARCH_PX = (288, 160, 80)  # the picture's longer side at each scale of a search
-_RELATIVE_ERRORS, _SCORE_THRESHOLDS = (
-    (0.11, 0.18, 0.3),
-    (SCORE_THRESHOLD, 0.97, 0.99),
-)  # mean expected errors in hand lengths, and scores
+SCORE_THRESHOLD = 0.7  # at which a hand is reported
+# The threshold rises through these scores as the pose model's expected error, in hand lengths, does through these.
+_SCORE_THRESHOLDS = (SCORE_THRESHOLD, 0.97, 0.99)
+_RELATIVE_ERRORS = (0.11, 0.18, 0.3)
 _PROPOSAL_THRESHOLD = 0.3
-_REFINE_PX, _REFINE_HAND_PX = 96, 48
-_REACH = 0.5  # how far from its middle a look finds a hand, in hand sizes
 _MOST_PROPOSALS = 12
+
+_PYRAMID_PX = (288, 160, 80)  # the picture's longer side at each level
+_PADDED_TO_PX = 32
+_REFINE_PX = 96  # a refinement's view
+_REFINE_HAND_PX = 48  # the proposal's size in it
+_MIN_SIZE_PX = 2
+_ALIASING_SHRINK = 1.5  # past this, plain bilinear sampling skips pixels
+
+# Distances are in hand sizes.
 _NMS_DISTANCE = 0.55
+_VOTING_DISTANCE = 0.2
+_REFINE_RADIUS = 0.5
+_LOG_SIZE_WEIGHT = 0.15  # the distance between boxes whose sizes differ by a factor of e
+_OFF_CENTRE_PENALTY = 0.5  # the share of its score that a hand at the refinement's radius loses in the ranking
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +50,7 @@ class Detection:
 
 
 def xys_of(box_px: np.ndarray) -> np.ndarray:
-    return np.append((box_px[:2] + box_px[2:]) / 2, max((box_px[2:] - box_px[:2]).max(), 2))
+    return np.append((box_px[:2] + box_px[2:]) / 2, max((box_px[2:] - box_px[:2]).max(), _MIN_SIZE_PX))
 
 
 def xyxy_of(box_xys: np.ndarray) -> np.ndarray:
@@ -46,9 +58,9 @@ def xyxy_of(box_xys: np.ndarray) -> np.ndarray:
 
 
 def centre_distance(boxes_xys: np.ndarray, box_xys: np.ndarray) -> np.ndarray:
-    """The distance in sizes of the larger hand, plus a little for unlike sizes."""
+    """From [..., 3] boxes to one: between centres, in sizes of the larger hand, plus a little for unlike sizes."""
     offsets = np.linalg.norm(boxes_xys[..., :2] - box_xys[:2], axis=-1) / np.maximum(boxes_xys[..., 2], box_xys[2])
-    return offsets + 0.15 * np.abs(np.log(boxes_xys[..., 2] / box_xys[2]))
+    return offsets + _LOG_SIZE_WEIGHT * np.abs(np.log(boxes_xys[..., 2] / box_xys[2]))
 
 
 def relative_error(hand: Hand) -> float:
@@ -59,12 +71,12 @@ def relative_error(hand: Hand) -> float:
 
 
 def passes_threshold(score: float, hand: Hand) -> bool:
-    """Whether to report a detection. The more a pose model doubts its own answer, the surer the detector has to be."""
+    """Whether to report a detection. The larger the error that the pose model expects, the higher the threshold."""
     return bool(score >= np.interp(relative_error(hand), _RELATIVE_ERRORS, _SCORE_THRESHOLDS))
 
 
 def nms(detections: Sequence[Detection], within: float = _NMS_DISTANCE) -> list[Detection]:
-    """The best detection of each hand, best first."""
+    """Greedy non-maximum suppression by centre distance: the best detection of each hand, best first."""
     kept: list[Detection] = []
     for one in sorted(detections, key=lambda one: -one.score):
         if all(centre_distance(other.box_xys, one.box_xys) > within for other in kept):
@@ -77,86 +89,113 @@ class Detector:
     backend: DetectorBackend
 
     def find(self, image: np.ndarray, besides: Sequence[np.ndarray] = ()) -> list[Detection]:
-        """The hands in an RGB picture, surest first, except those at the places `besides`."""
+        """The hands in an RGB picture, surest first, except those in the boxes `besides`."""
 
-        def new(detections: list[Detection], least: float) -> list[Detection]:
-            wanted = (one for one in detections if one.score >= least and one.box_xys[2] >= HAND_PX[0])
-            return nms(
-                [one for one in wanted if all(centre_distance(at, one.box_xys) > _NMS_DISTANCE for at in besides)]
-            )
+        def is_new(one: Detection) -> bool:
+            return all(centre_distance(known_xys, one.box_xys) > _NMS_DISTANCE for known_xys in besides)
 
-        detections = new(self._proposals(image), _PROPOSAL_THRESHOLD)[:_MOST_PROPOSALS]
-        detections = new(self.refine(image, [one.box_xys for one in detections]), _PROPOSAL_THRESHOLD)
-        return new([self._score_with_flips(image, one.box_xys) for one in detections], SCORE_THRESHOLD)
+        def kept(detections: list[Detection], threshold: float) -> list[Detection]:
+            large = (one for one in detections if one.box_xys[2] >= HAND_PX[0])
+            return nms([one for one in large if one.score >= threshold and is_new(one)])
+
+        proposals = kept(self._proposals(image), _PROPOSAL_THRESHOLD)[:_MOST_PROPOSALS]
+        refined = kept(self.refine(image, [one.box_xys for one in proposals]), _PROPOSAL_THRESHOLD)
+        return kept([self._score_with_flips(image, one.box_xys) for one in refined], SCORE_THRESHOLD)
 
     def refine(self, image: np.ndarray, boxes_xys: Sequence[np.ndarray]) -> list[Detection]:
-        """The likeliest hand near each place, however unlikely."""
+        """The likeliest hand near each box, however low its score."""
         if not len(boxes_xys):
             return []
-        views = [_view(image, box_xys) for box_xys in boxes_xys]
-        found = map(_nearest, self.backend(np.stack([view[0] for view in views])))
-        return [Detection(_in_source(at, *view[1:]), score) for (at, score), view in zip(found, views, strict=True)]
+        views = [_View.around(image, box_xys) for box_xys in boxes_xys]
+        found = map(_most_central, self.backend(np.stack([view.pixels for view in views])))
+        return [Detection(view.to_source(one.box_xys), one.score) for one, view in zip(found, views, strict=True)]
 
     def _score_with_flips(self, image: np.ndarray, box_xys: np.ndarray) -> Detection:
-        """A hand is a hand any way up. The best false match in a picture seldom is."""
-        view, origin, scale = _view(image, box_xys)
-        views = np.stack([view, view[::-1, ::-1], view.swapaxes(0, 1)])
-        (upright, score), *others = map(_nearest, self.backend(views))
-        return Detection(
-            _in_source(upright, origin, scale), float(np.prod([score, *(one[1] for one in others)]) ** (1 / 3))
-        )
+        """The geometric mean of the scores of a view, its half turn and its transpose.
+
+        A hand scores well in all three. A false match seldom does, since it was picked for its score in the first.
+        """
+        view = _View.around(image, box_xys)
+        flips = np.stack([view.pixels, view.pixels[::-1, ::-1], view.pixels.swapaxes(0, 1)])
+        found = [_most_central(cells) for cells in self.backend(flips)]
+        score = np.prod([one.score for one in found]) ** (1 / len(found))
+        return Detection(view.to_source(found[0].box_xys), float(score))
 
     def _proposals(self, image: np.ndarray) -> list[Detection]:
-        found, longer, small = [], max(image.shape[:2]), image
-        for side in _SEARCH_PX:
-            size = np.maximum(np.round(np.array(image.shape[1::-1]) * side / longer), 1).astype(int)
-            small, spare = _resized(small, size), -size % 32
-            canvas = np.zeros((*(size + spare)[::-1], 3), np.uint8)
-            left, top = spare // 2
-            canvas[top : top + size[1], left : left + size[0]] = small
-            cells = self.backend(canvas[None])[0]
-            peaks = (cells[..., 0] >= _PROPOSAL_THRESHOLD) & (
-                cells[..., 0] == cv2.dilate(cells[..., 0], np.ones((3, 3)))
-            )
-            cells, scale = cells.reshape(-1, 4).astype(float), longer / side
+        """The local maxima of the score at each level of the pyramid."""
+        proposals = []
+        for view in _pyramid(image):
+            grid = self.backend(view.pixels[None])[0]  # [h, w, 4]
+            scores = grid[..., 0]
+            peaks = (scores >= _PROPOSAL_THRESHOLD) & (scores == cv2.dilate(scores, np.ones((3, 3))))
+            cells = grid.reshape(-1, 4).astype(float)
             for at in np.flatnonzero(peaks).tolist():
-                found.append(Detection(_in_source(_box_voting(cells, at), -(spare // 2) * scale, scale), cells[at, 0]))
-        return found
+                proposals.append(Detection(view.to_source(_box_voting(cells, at)), cells[at, 0]))
+        return proposals
 
 
-def _nearest(grid: np.ndarray) -> tuple[np.ndarray, float]:
-    """The place and score of the likeliest hand near the middle of a look."""
+@dataclass(frozen=True)
+class _View:
+    """Part of a picture, resized for the network and black outside the picture."""
+
+    pixels: np.ndarray
+    origin_px: np.ndarray  # its top left corner in the picture
+    scale: float  # the picture's pixels for each of its own
+
+    @classmethod
+    def around(cls, image: np.ndarray, box_xys: np.ndarray) -> "_View":
+        scale = box_xys[2] / _REFINE_HAND_PX
+        origin_px = box_xys[:2] + 0.5 - scale * _REFINE_PX / 2
+        oversampling = 2 if scale > _ALIASING_SHRINK else 1
+        step = scale / oversampling
+        to_source = np.c_[step * np.eye(2), origin_px + step / 2 - 0.5]
+        side = _REFINE_PX * oversampling
+        pixels = cv2.warpAffine(image, to_source, (side, side), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+        return cls(cv2.resize(pixels, (_REFINE_PX, _REFINE_PX), interpolation=cv2.INTER_AREA), origin_px, scale)
+
+    def to_source(self, box_xys: np.ndarray) -> np.ndarray:
+        """In whole pixels, or each further refinement would amplify the differences between two runtimes."""
+        centre_px = self.origin_px + (box_xys[:2] + 0.5) * self.scale - 0.5
+        return np.append(centre_px, max(box_xys[2] * self.scale, _MIN_SIZE_PX)).round()
+
+
+def _pyramid(image: np.ndarray) -> Iterator[_View]:
+    """The whole picture at each size, each level made from the one before."""
+    longer = max(image.shape[:2])
+    level = image
+    for side in _PYRAMID_PX:
+        size = np.maximum(np.round(np.array(image.shape[1::-1]) * side / longer), 1).astype(int)
+        level = _resized(level, *size.tolist())
+        padding = -size % _PADDED_TO_PX
+        left, top = padding // 2
+        canvas = np.zeros((*(size + padding)[::-1], 3), np.uint8)
+        canvas[top : top + size[1], left : left + size[0]] = level
+        scale = longer / side
+        yield _View(canvas, -(padding // 2) * scale, scale)
+
+
+def _most_central(grid: np.ndarray) -> Detection:
+    """The likeliest hand near the middle of a refinement's [h, w, 4] cells, in its view's pixels."""
     cells = grid.reshape(-1, 4).astype(float)
-    off = np.linalg.norm(cells[:, 1:3] - (_REFINE_PX - 1) / 2, axis=1) / (_REACH * _REFINE_HAND_PX)
-    nearby = cells[:, 0] * (off < 1)
-    best = int(np.argmax(nearby * (1 - 0.5 * off**2)))
-    return _box_voting(cells, best), float(nearby[best])
+    middle_px = (_REFINE_PX - 1) / 2
+    radii = np.linalg.norm(cells[:, 1:3] - middle_px, axis=1) / (_REFINE_RADIUS * _REFINE_HAND_PX)
+    scores = cells[:, 0] * (radii < 1)
+    best = int(np.argmax(scores * (1 - _OFF_CENTRE_PENALTY * radii**2)))
+    return Detection(_box_voting(cells, best), float(scores[best]))
 
 
 def _box_voting(cells: np.ndarray, best: int) -> np.ndarray:
-    """The mean place of the cells that see the same hand, which jumps less than the best cell's."""
-    weights = (cells[:, 0] ** 2 + 1e-12) * (centre_distance(cells[:, 1:], cells[best, 1:]) < 0.2)
-    return weights @ cells[:, 1:] / weights.sum()
+    """The mean box of those of the [N, 4] cells that see the same hand, which jumps less than the best cell's.
+
+    This is box voting (Gidaris and Komodakis, 2015), with squared scores for weights.
+    """
+    scores, boxes_xys = cells[:, 0], cells[:, 1:]
+    weights = (scores**2 + 1e-12) * (centre_distance(boxes_xys, boxes_xys[best]) < _VOTING_DISTANCE)
+    return weights @ boxes_xys / weights.sum()
 
 
-def _in_source(box_xys: np.ndarray, origin: np.ndarray, scale: float) -> np.ndarray:
-    """In whole pixels, or each further look would amplify the differences between two runtimes."""
-    return np.append(origin + (box_xys[:2] + 0.5) * scale - 0.5, max(box_xys[2] * scale, 2)).round()
-
-
-def _resized(image: np.ndarray, size: Sequence[int] | np.ndarray) -> np.ndarray:
+def _resized(image: np.ndarray, width: int, height: int) -> np.ndarray:
     """Averaging every pixel of a video frame would take longer than the network does, so this averages four."""
-    width, height = size
-    if image.shape[1] < 1.5 * width:
+    if image.shape[1] < _ALIASING_SHRINK * width:
         return cv2.resize(image, (width, height))
     return cv2.resize(cv2.resize(image, (2 * width, 2 * height)), (width, height), interpolation=cv2.INTER_AREA)
-
-
-def _view(image: np.ndarray, box_xys: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """The square round a place, black outside the picture; its corner and its scale in the picture."""
-    scale = box_xys[2] / _REFINE_HAND_PX
-    origin, dense = box_xys[:2] + 0.5 - scale * _REFINE_PX / 2, 2 if scale > 1.5 else 1
-    step, side = scale / dense, _REFINE_PX * dense
-    back = np.c_[step * np.eye(2), origin + step / 2 - 0.5]
-    view = cv2.warpAffine(image, back, (side, side), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
-    return cv2.resize(view, (_REFINE_PX, _REFINE_PX), interpolation=cv2.INTER_AREA), origin, scale

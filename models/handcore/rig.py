@@ -11,7 +11,7 @@ from importlib.resources import files
 
 import numpy as np
 
-from handcore.skeleton import BONES, hand_length_of
+from handcore.skeleton import BONES, hand_length_of, unit
 
 SHAPE_DIRECTIONS = 8
 # The least and most that is added, as shares: to each digit's length, to the palm's, and to the palm's arch.
@@ -53,10 +53,6 @@ def _directions() -> np.ndarray:
     moves.append(np.outer(along, (0, 1, 0)))
     moves.append(np.outer(along * np.clip(-points[:, 0] / 32, 0, 1) ** 1.5, (0, 0, 1)))
     return np.array(moves, np.float32).reshape(len(moves), -1)
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.sqrt(np.einsum("...i,...i", vectors, vectors) + 1e-18)[..., None]
 
 
 def cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ WRIST, INDEX_MCP, MIDDLE_MCP, MIDDLE_PIP, RING_MCP, LITTLE_MCP = 0, 5, 9, 10, 13
 TIPS = (4, 8, 12, 16, 20)
 # (parent, child), four to a finger, from the wrist outwards.
 BONES = tuple((WRIST if child % 4 == 1 else child - 1, child) for child in range(1, JOINTS))
+MIDDLE_BONES = slice(MIDDLE_MCP - 1, RING_MCP - 1)
 _CLEAR_SIDE = 0.15
 
 
@@ -40,7 +41,7 @@ def bone_lengths(joints: np.ndarray) -> np.ndarray:
 
 def hand_length_of(joints: np.ndarray) -> np.ndarray:
     """From the wrist to the middle finger's tip, along the bones, so that bending does not change it."""
-    return bone_lengths(joints)[..., MIDDLE_MCP - 1 : RING_MCP - 1].sum(axis=-1)
+    return bone_lengths(joints)[..., MIDDLE_BONES].sum(axis=-1)
 
 
 def tight_box(joints_px: np.ndarray) -> np.ndarray:
@@ -55,13 +56,14 @@ def side_of(joints_mm: np.ndarray) -> Side:
     Finger joints bend one way only, and the thumb sits on the palm's side; mirroring reverses both.
     """
     with np.errstate(invalid="ignore", divide="ignore"):
-        bones = _unit(np.diff(joints_mm[INDEX_MCP:].reshape(4, 4, 3), axis=1))
-        across = _unit(joints_mm[INDEX_MCP] - joints_mm[LITTLE_MCP])
-        palm = _unit(np.cross(across, joints_mm[MIDDLE_MCP] - joints_mm[WRIST]))  # out of a right hand's
+        bones = unit(np.diff(joints_mm[INDEX_MCP:].reshape(4, 4, 3), axis=1))
+        across = unit(joints_mm[INDEX_MCP] - joints_mm[LITTLE_MCP])
+        palm = unit(np.cross(across, joints_mm[MIDDLE_MCP] - joints_mm[WRIST]))  # out of a right hand's
         bend = np.mean(np.cross(bones[:, :-1], bones[:, 1:]) @ across)
-        thumb = np.mean(_unit(joints_mm[2:INDEX_MCP] - joints_mm[WRIST]) @ palm)
+        thumb = np.mean(unit(joints_mm[2:INDEX_MCP] - joints_mm[WRIST]) @ palm)
     return "right" if bend + thumb > _CLEAR_SIDE else "left" if bend + thumb < -_CLEAR_SIDE else "unknown"
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """[..., 3] vectors at length 1; a zero vector stays zero."""
+    return vectors / np.sqrt(np.einsum("...i,...i", vectors, vectors) + 1e-18)[..., None]

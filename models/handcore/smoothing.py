@@ -1,4 +1,4 @@
-"""Steadying one hand's joints over time, from the past alone."""
+"""Smoothing one hand's joints over time, from the past alone: a One Euro filter, and steady bone lengths."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -7,7 +7,7 @@ import numpy as np
 
 from handcore.camera import Camera, solve_translation
 from handcore.hand import Hand
-from handcore.skeleton import BONES, bone_lengths
+from handcore.skeleton import BONES, MIDDLE_BONES, bone_lengths
 
 _SPEED_CUTOFF_HZ = 2.0
 _LENGTHS_OVER_FRAMES = 300
@@ -68,7 +68,7 @@ class PoseSmoother:
         """`seconds` have passed since the last one."""
         self._frames = min(self._frames + 1, _LENGTHS_OVER_FRAMES)
         self._lengths_mm += (bone_lengths(hand.joints_mm) - self._lengths_mm) / self._frames
-        length_mm = max(float(self._lengths_mm[8:12].sum()), 1.0)
+        length_mm = max(float(self._lengths_mm[MIDDLE_BONES].sum()), 1.0)
         joints_mm = with_lengths(hand.joints_mm, self._lengths_mm)
         wrist_mm = solve_translation(joints_mm, camera.rays(hand.joints_px))
         return replace(

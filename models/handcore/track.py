@@ -1,4 +1,4 @@
-"""What is remembered of one hand from frame to frame."""
+"""One tracked hand: its constant-velocity motion, the evidence that it is a hand, and its handedness."""
 
 from dataclasses import dataclass, field
 
@@ -10,15 +10,34 @@ from handcore.skeleton import tight_box
 from handcore.smoothing import PoseSmoother
 
 SidePredictions = tuple[Prediction, Prediction | None]  # as a track's side, and as the other if that was tried
+UNSCORED = 1.0  # the score of a hand that the detector was not asked about
 
-_SIDE_FRAMES = 6  # a new hand is tried as both sides on this many frames
-_SIDE_EVERY = (15, 3)  # and later at these intervals, when sure and when not
-_VOTE, _SURE_OF_SIDE, _TURNED = 3.0, 24.0, -6.0
+# Motion. Distances are in hand sizes.
 _SPEED_MEMORY_S = 0.08
-_COASTS_S = 0.4
-_LOW_UNCERTAINTY = 0.12  # the doubt below which a pose model is taken at its word
-_AS_EXPECTED = 0.12  # in hand sizes
-_HITS_TO_CONFIRM, _MAX_HITS = 6, 60
+_MAX_COAST_S = 0.4  # a lost hand is assumed to move on for this long
+_AS_PREDICTED = 0.12
+_GATE = 0.8
+_GATE_GROWTH_PER_S = 4
+_MAX_GATE_GROWTH = 1.7
+
+# The association cost is a distance, plus terms for a change of pose and of side.
+_POSE_CHANGE_UNIT_MM = 80
+_OTHER_SIDE_COST = 0.4
+
+# Confirmation. A face passes for a hand on some frames, but not on most, so a miss outweighs a hit.
+_HITS_TO_CONFIRM = 6
+_MAX_HITS = 60
+_MISS_COST = 2
+_LOW_UNCERTAINTY = 0.12  # a pose that expects less error than this, in hand lengths, needs no detector to back it
+
+# Handedness. A frame's vote is the difference between the side logits of its crop and its mirror.
+_SIDE_FRAMES = 6  # a new hand is tried as both sides on this many frames
+_SIDE_EVERY_WHEN_SURE = 15
+_SIDE_EVERY_WHEN_UNSURE = 3
+_MAX_VOTE = 3.0
+_MAX_SIDE_VOTES = 24.0
+_VOTES_TO_TURN = -6.0
+_UNCERTAIN_VOTE_WEIGHT = 0.1
 
 
 @dataclass(eq=False)
@@ -32,19 +51,18 @@ class Track:
     frames: int = 1
     is_lost: bool = False
     side_votes: float = 0.0  # for the side that it has
-    hits: int = 0  # that it is a hand: a face passes for one on some frames, but not on most
-    confirmed: bool = False
+    hits: int = 0  # less its misses; below zero the track is dropped
+    confirmed: bool = False  # only then is it reported
 
     def update_hits(self, score: float) -> None:
-        """From the detector's score for the latest answer. That is 1 if the detector was not asked."""
+        """From the detector's score for the latest prediction."""
         hand = self.prediction.hand
-        gain = (
-            _HITS_TO_CONFIRM
-            if score >= 1 or relative_error(hand) < _LOW_UNCERTAINTY
-            else 1
-            if passes_threshold(score, hand)
-            else -2
-        )
+        if score >= UNSCORED or relative_error(hand) < _LOW_UNCERTAINTY:
+            gain = _HITS_TO_CONFIRM
+        elif passes_threshold(score, hand):
+            gain = 1
+        else:
+            gain = -_MISS_COST
         self.hits = min(self.hits + gain, _MAX_HITS)
         self.confirmed = (self.confirmed or self.hits >= _HITS_TO_CONFIRM) and self.hits >= 0
 
@@ -53,48 +71,63 @@ class Track:
         return not self.is_lost and self.frames >= _SIDE_FRAMES and _has_low_uncertainty(self.prediction)
 
     def matches_motion(self, prediction: Prediction, time_s: float) -> bool:
-        box_xys = xys_of(tight_box(prediction.hand.joints_px))
-        return _has_low_uncertainty(prediction) and bool(
-            centre_distance(box_xys, self.predict_position(time_s)) < _AS_EXPECTED
-        )
+        """Whether a pose is sure of itself, and lies where the hand's speed would have taken it."""
+        return _has_low_uncertainty(prediction) and self.distance_to(xys_of_pose(prediction), time_s) < _AS_PREDICTED
 
     def predict_position(self, time_s: float) -> np.ndarray:
-        return self.box_xys + np.append(self.speed * min(time_s - self.seen_s, _COASTS_S), 0)
+        return self.box_xys + np.append(self.speed * min(time_s - self.seen_s, _MAX_COAST_S), 0)
+
+    def distance_to(self, box_xys: np.ndarray, time_s: float) -> float:
+        """From its predicted position, in hand sizes."""
+        return float(centre_distance(box_xys, self.predict_position(time_s)))
 
     def joints_at(self, box_xys: np.ndarray) -> np.ndarray:
+        """Its last [21, 2] joints, moved and scaled into another box."""
         return (self.prediction.hand.joints_px - self.box_xys[:2]) * (box_xys[2] / self.box_xys[2]) + box_xys[:2]
 
     def gating_radius(self, time_s: float) -> float:
-        """How far from its expected place it may be, in hand sizes."""
-        return 0.8 + min(4 * (time_s - self.seen_s), 1.7)
+        """How far from its predicted position it may be, in hand sizes."""
+        return _GATE + min(_GATE_GROWTH_PER_S * (time_s - self.seen_s), _MAX_GATE_GROWTH)
 
     def handedness_due(self) -> bool:
-        uneasy = self.side_votes < _SURE_OF_SIDE / 2 or self.prediction.side_logit < 0
-        return self.frames < _SIDE_FRAMES or self.side_votes < _VOTE or self.frames % _SIDE_EVERY[uneasy] == 0
+        """Whether to spend a second crop, on this frame, on the other side."""
+        if self.frames < _SIDE_FRAMES or self.side_votes < _MAX_VOTE:
+            return True
+        unsure = self.side_votes < _MAX_SIDE_VOTES / 2 or self.prediction.side_logit < 0
+        return self.frames % (_SIDE_EVERY_WHEN_UNSURE if unsure else _SIDE_EVERY_WHEN_SURE) == 0
 
     def association_cost(self, own: Prediction, other: Prediction | None, box_xys: np.ndarray, time_s: float) -> float:
-        """How little a hand at `box_xys` is like this one, from its answers as this one's side and as the other."""
+        """How little a hand in `box_xys` is like this one, from its poses as this one's side and as the other."""
         moved_mm = np.linalg.norm(own.hand.joints_mm - self.prediction.hand.joints_mm, axis=1).mean()
-        against = -_vote(own, other) / _VOTE * np.clip(self.side_votes / (2 * _VOTE), 0, 1)
-        return float(centre_distance(box_xys, self.predict_position(time_s)) + moved_mm / 80 + 0.4 * against)
+        sure_of_side = np.clip(self.side_votes / (2 * _MAX_VOTE), 0, 1)
+        against_side = -_vote(own, other) / _MAX_VOTE * sure_of_side  # from -1 to 1
+        distance = self.distance_to(box_xys, time_s)
+        return float(distance + moved_mm / _POSE_CHANGE_UNIT_MM + _OTHER_SIDE_COST * against_side)
 
     def vote_handedness(self, own: Prediction, other: Prediction | None) -> Prediction:
-        """The answer for the side that has had the most votes. One frame never turns a hand that has had several."""
-        self.side_votes = min(self.side_votes + _vote(own, other), _SURE_OF_SIDE)
-        if other and self.side_votes < (_TURNED if self.frames >= _SIDE_FRAMES else 0):
+        """The pose for the side that has had the most votes. One frame never turns a hand that has had several."""
+        self.side_votes = min(self.side_votes + _vote(own, other), _MAX_SIDE_VOTES)
+        if other and self.side_votes < (_VOTES_TO_TURN if self.frames >= _SIDE_FRAMES else 0):
             self.side_votes = -self.side_votes
             self.smoother = self.smoother and PoseSmoother(self.smoother.smoothing)
             return other
         return own
 
     def move(self, prediction: Prediction, score: float, time_s: float) -> None:
-        box_xys, seconds = xys_of(tight_box(prediction.hand.joints_px)), time_s - self.seen_s
-        if seconds > 0:
+        box_xys = xys_of_pose(prediction)
+        if (seconds := time_s - self.seen_s) > 0:
             speed = (box_xys - self.box_xys)[:2] / seconds
             self.speed = speed + (self.speed - speed) * _SPEED_MEMORY_S / (_SPEED_MEMORY_S + seconds)
-        self.prediction, self.box_xys, self.seen_s, self.is_lost = prediction, box_xys, time_s, False
+        self.prediction = prediction
+        self.box_xys = box_xys
+        self.seen_s = time_s
+        self.is_lost = False
         self.frames += 1
         self.update_hits(score)
+
+
+def xys_of_pose(prediction: Prediction) -> np.ndarray:
+    return xys_of(tight_box(prediction.hand.joints_px))
 
 
 def _has_low_uncertainty(prediction: Prediction) -> bool:
@@ -103,10 +136,9 @@ def _has_low_uncertainty(prediction: Prediction) -> bool:
 
 
 def _vote(own: Prediction, other: Prediction | None) -> float:
-    """A pose that the model doubts says little about its side."""
+    """For `own`'s side. An uncertain pose says little about its side, so its vote counts for less."""
     if not other:
         return 0.0
-    weight = np.interp(
-        min(relative_error(own.hand), relative_error(other.hand)), (_LOW_UNCERTAINTY, 2 * _LOW_UNCERTAINTY), (1, 0.1)
-    )
-    return float(weight * np.clip(own.side_logit - other.side_logit, -_VOTE, _VOTE))
+    error = min(relative_error(own.hand), relative_error(other.hand))
+    weight = np.interp(error, (_LOW_UNCERTAINTY, 2 * _LOW_UNCERTAINTY), (1, _UNCERTAIN_VOTE_WEIGHT))
+    return float(weight * np.clip(own.side_logit - other.side_logit, -_MAX_VOTE, _MAX_VOTE))

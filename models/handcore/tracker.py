@@ -1,4 +1,9 @@
-"""Following hands through a video. One `Tracker` holds the state of one stream."""
+"""Following hands through a video. One `Tracker` holds the state of one stream.
+
+This is tracking by detection as in SORT (Bewley et al., 2016): tracks predict their positions, are matched with the
+detections inside their gates, and are confirmed or dropped by their hits. Matching is greedy, and its cost includes
+pose and handedness. As in MediaPipe Hands (Zhang et al., 2020), the detector rests while the pose model keeps hold.
+"""
 
 import math
 import time
@@ -16,19 +21,28 @@ from handcore.errors import InputError
 from handcore.hand import Hand
 from handcore.hints import Hints, require_on_picture
 from handcore.predictor import Predictor, checked_image
-from handcore.skeleton import other_side, tight_box
+from handcore.skeleton import other_side
 from handcore.smoothing import PoseSmoother, Smoothing
-from handcore.track import SidePredictions, Track
+from handcore.track import UNSCORED, SidePredictions, Track, xys_of_pose
 
 MOST_HANDS = 8
+MAX_TIME_S = 1e15
 _ASSUMED_FPS = 30.0
-# The score at which a followed hand counts as seen, from a pose that is sure of itself to one that is not.
-_RELATIVE_ERRORS, _KEEP_SCORE_THRESHOLDS = (0.18, 0.35), (0.2, SCORE_THRESHOLD)
+# A followed hand counts as seen at a score that rises through these as its expected error, in hand lengths, does.
+_KEEP_SCORE_THRESHOLDS = (0.2, SCORE_THRESHOLD)
+_RELATIVE_ERRORS = (0.18, 0.35)
 _SEARCH_EVERY_S = 0.3  # at least this often the detector checks the tracks, and looks for more if there is room
 _MAX_LOST_S = 1.0
 _MAX_LOST_FRAMES = 3  # at least, however slow the stream
-_ALONE, _NEAR_ENOUGH = 1.5, 0.12  # in hand sizes
-_MERGED = 0.3  # two tracks this near, in hand sizes, are looking at one hand
+_MAX_DRIFT_OCTAVES = 1.5  # of a crop's size, when there is no detector
+
+# Distances are in hand sizes.
+_WELL_APART = 1.5
+_NEAR_ENOUGH = 0.12  # to keep the pose that was run at the predicted position
+_MERGED = 0.3  # two tracks this near are looking at one hand
+# The detector's share in a followed hand's box, and its growth with the distance from the predicted position.
+_DETECTOR_SHARE = 0.2
+_DETECTOR_SHARE_PER_SIZE = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,34 +52,28 @@ class _Candidate(Detection):
 
     @property
     def sure(self) -> bool:
-        """Enough to begin a track on, or to take a hidden one up again."""
+        """Enough to begin a track on, or to take a lost one up again."""
         return self.score >= SCORE_THRESHOLD
 
 
 class Tracker:
     def __init__(
-        self,
-        predictor: Predictor,
-        *,
-        box: Any = None,
-        intrinsics: Any = None,
-        side: str | None = None,
-        hand_length: Any = None,
-        mirrored: bool = False,
-        max_hands: int = 2,
-        smooth: bool | Smoothing = True,
+        self, predictor: Predictor, *, max_hands: int = 2, smooth: bool | Smoothing = True, **hints: Any
     ) -> None:
-        """The first five are as for `Predictor.predict`. A `box`, in the first frame, or a `side` means one hand.
+        """`hints` are the arguments of `Predictor.predict`. A `box`, in the first frame, or a `side` means one hand.
 
         With `smooth` false, hands are as the model gives them: not filtered, and with bones that vary.
         """
         if not (isinstance(max_hands, int | np.integer) and 1 <= max_hands <= MOST_HANDS):
             raise InputError(f"the most hands to follow must be from 1 to {MOST_HANDS}, not {max_hands!r:.80}")
-        self._hints = Hints.of(box, intrinsics, side, hand_length, mirrored)
-        self._smoothing = smooth if isinstance(smooth, Smoothing) else Smoothing() if smooth else None
-        self._most = max_hands if box is None and side is None else 1
-        self._predictor, self._next_id = predictor, 1
+        self._predictor = predictor
+        self._hints = Hints.of(**hints)
+        self._most = max_hands if self._hints.box is None and self._hints.side == "unknown" else 1
+        self._smoothing: Smoothing | None = None
+        if smooth:
+            self._smoothing = smooth if isinstance(smooth, Smoothing) else Smoothing()
         self._tracks: list[Track] = []
+        self._next_id = 1
         self._shape: tuple[int, ...] | None = None
         self._time_s = self._searched_s = -math.inf
         self.seconds: dict[str, float] = {}  # what each stage took on the last frame
@@ -79,24 +87,17 @@ class Tracker:
 
     def update(self, rgb_array: np.ndarray, time_s: float | None = None) -> list[Hand]:
         """The hands in the next frame, by `track_id`. With no `time_s`, frames are a thirtieth of a second apart."""
-        image, self.seconds = checked_image(rgb_array), {}
-        first = self._shape is None
-        if first and self._hints.box is not None:
-            require_on_picture(self._hints.box, *image.shape[1::-1])
+        image = checked_image(rgb_array)
+        self.seconds = {}
+        box_px = self._hints.box if self._shape is None else None  # it holds for the first frame
+        if box_px is not None:
+            require_on_picture(box_px, *image.shape[1::-1])
         self._advance(time_s)
         if self._shape != image.shape:
-            self._shape, self._tracks = image.shape, []
-        if self._predictor.detector and not (first and self._hints.box is not None):
-            with self._timed("pose"):
-                tried = self._predict_poses(image)
-            foreseen = tried and all(track.matches_motion(own, self._time_s) for track, (own, _) in tried.items())
-            if foreseen:
-                candidates = [
-                    _Candidate(t.predict_position(self._time_s), 1.0, t, predictions)
-                    for t, predictions in tried.items()
-                ]
-            else:
-                candidates = self._detect(image, tried)
+            self._shape = image.shape
+            self._tracks = []
+        if self._predictor.detector and box_px is None:
+            candidates = self._candidates(image)
         else:
             candidates = [self._without_detector(image)]
         with self._timed("pose"):
@@ -108,7 +109,7 @@ class Tracker:
     def _advance(self, time_s: float | None) -> None:
         if time_s is None:
             time_s = self._time_s + 1 / _ASSUMED_FPS if self._shape else 0.0
-        if not (isinstance(time_s, int | float | np.number) and abs(float(time_s)) < 1e15):
+        if not (isinstance(time_s, int | float | np.number) and abs(float(time_s)) < MAX_TIME_S):
             raise InputError(f"a frame's time must be a number of seconds, not {time_s!r:.80}")
         if time_s < self._time_s:
             raise InputError(f"a frame's time, {time_s:g} s, is before the last one's, {self._time_s:g} s")
@@ -120,108 +121,119 @@ class Tracker:
     def _search_due(self) -> bool:
         return self._time_s - self._searched_s >= _SEARCH_EVERY_S
 
+    def _candidates(self, image: np.ndarray) -> list[_Candidate]:
+        """The tracks' predicted positions if their poses bear those out, and otherwise what the detector sees."""
+        now = self._time_s
+        with self._timed("pose"):
+            poses = self._predict_poses(image)
+        if poses and all(track.matches_motion(own, now) for track, (own, _) in poses.items()):
+            return [_Candidate(track.predict_position(now), UNSCORED, track, both) for track, both in poses.items()]
+        candidates = self._check_tracks(image, poses)
+        just_lost = any(not track.is_lost and all(one.of is not track for one in candidates) for track in self._tracks)
+        if self._search_due or just_lost or not candidates:
+            self._searched_s = now
+            if len(candidates) < self._most:
+                candidates += self._search(image, candidates)
+        return candidates
+
     def _predict_poses(self, image: np.ndarray) -> dict[Track, SidePredictions]:
-        """Each hand's pose where it is expected, if all were plain to see and well apart. It may spare the detector."""
+        """Each hand's pose at its predicted position, if all are settled and well apart."""
         if self._search_due or not all(track.settled for track in self._tracks):
             return {}
-        expected = {track: _Candidate(track.predict_position(self._time_s), 1.0, track) for track in self._tracks}
-        if any(centre_distance(a.box_xys, b.box_xys) < _ALONE for a, b in combinations(expected.values(), 2)):
+        expected = {track: _Candidate(track.predict_position(self._time_s), UNSCORED, track) for track in self._tracks}
+        if any(centre_distance(a.box_xys, b.box_xys) < _WELL_APART for a, b in combinations(expected.values(), 2)):
             return {}
-        return {track: self._answers(image, one, track, False) for track, one in expected.items()}
+        return {track: self._poses(image, one, track, both_sides=False) for track, one in expected.items()}
 
-    def _detect(self, image: np.ndarray, tried: dict[Track, SidePredictions]) -> list[_Candidate]:
-        """Checks each track's place, and searches the whole picture only if a hand may be missing."""
-        detector = self._predictor.detector
-        assert detector
-        expected = [track.predict_position(self._time_s) for track in self._tracks]
+    def _check_tracks(self, image: np.ndarray, poses: dict[Track, SidePredictions]) -> list[_Candidate]:
+        """The hands that the detector sees at the tracks' predicted positions."""
+        assert self._predictor.detector
         with self._timed("check"):
-            refined = detector.refine(image, expected)
-        there = [one for one, t in zip(refined, self._tracks, strict=True) if one.score >= _keep_threshold(t)]
+            boxes_xys = [track.predict_position(self._time_s) for track in self._tracks]
+            track_of = dict(zip(self._predictor.detector.refine(image, boxes_xys), self._tracks, strict=True))
         candidates = []
-        for one in nms(there, _MERGED):
-            track, box_xys = self._tracks[refined.index(one)], expected[refined.index(one)]
-            if track in tried and centre_distance(one.box_xys, box_xys) < _NEAR_ENOUGH:
-                candidates.append(_Candidate(box_xys, one.score, track, tried[track]))
-                continue
-            # The last pose gives the crop. The detector's coarser place counts for more, the more that they differ.
-            pull = np.clip(0.2 + 2 * centre_distance(one.box_xys, box_xys), 0, 1)
-            candidates.append(_Candidate(box_xys + pull * (one.box_xys - box_xys), one.score, track))
-        lost = any(not track.is_lost and all(one.of is not track for one in candidates) for track in self._tracks)
-        if self._search_due or lost or not candidates:
-            self._searched_s = self._time_s
-            if len(candidates) < self._most:
-                with self._timed("search"):
-                    found = detector.find(image, [one.box_xys for one in candidates])
-                candidates += [_Candidate(one.box_xys, one.score) for one in found[:MOST_HANDS]]
+        for one in nms([one for one, track in track_of.items() if one.score >= _keep_threshold(track)], _MERGED):
+            track = track_of[one]
+            box_xys = track.predict_position(self._time_s)
+            distance = track.distance_to(one.box_xys, self._time_s)
+            if track in poses and distance < _NEAR_ENOUGH:
+                candidates.append(_Candidate(box_xys, one.score, track, poses[track]))
+            else:  # the last pose frames a hand better than the detector does, unless the hand has moved away from it
+                share = min(_DETECTOR_SHARE + _DETECTOR_SHARE_PER_SIZE * distance, 1)
+                candidates.append(_Candidate(box_xys + share * (one.box_xys - box_xys), one.score, track))
         return candidates
+
+    def _search(self, image: np.ndarray, known: Sequence[_Candidate]) -> list[_Candidate]:
+        assert self._predictor.detector
+        with self._timed("search"):
+            found = self._predictor.detector.find(image, [one.box_xys for one in known])
+        return [_Candidate(one.box_xys, one.score) for one in found[:MOST_HANDS]]
 
     def _without_detector(self, image: np.ndarray) -> _Candidate:
         """With nothing to say that the hand is still there, a crop that strays starts again where it began."""
-        box = self._predictor.whole_box(image) if self._hints.box is None else self._hints.box
-        home, size = xys_of(box), image.shape[1::-1]
+        first_xys = xys_of(self._predictor.whole_box(image) if self._hints.box is None else self._hints.box)
         if not self._tracks:
-            return _Candidate(home, 1.0)
-        box_xys = self._tracks[0].box_xys
-        near = (box_xys[:2] >= 0).all() and (box_xys[:2] < size).all() and abs(math.log2(box_xys[2] / home[2])) < 1.5
-        return _Candidate(box_xys if near else home, 1.0, self._tracks[0])
+            return _Candidate(first_xys, UNSCORED)
+        track = self._tracks[0]
+        centre_px, size_px = track.box_xys[:2], track.box_xys[2]
+        on_picture = (centre_px >= 0).all() and (centre_px < image.shape[1::-1]).all()
+        held = on_picture and abs(math.log2(size_px / first_xys[2])) < _MAX_DRIFT_OCTAVES
+        return _Candidate(track.box_xys if held else first_xys, UNSCORED, track)
 
     def _associate(self, image: np.ndarray, candidates: Sequence[_Candidate]) -> list[tuple[Track, float]]:
-        """The tracks that go on or begin, each with the time since it was last seen."""
+        """Greedy matching. Gives the tracks that go on or begin, each with the time since it was last seen."""
         now = self._time_s
-        pairs = [
-            (track, one)
-            for track in self._tracks
-            for one in candidates
-            if one.of is track
-            or (
-                centre_distance(one.box_xys, track.predict_position(now)) < track.gating_radius(now)
-                and (one.sure or not track.is_lost)
-            )
-        ]
+        pairs = [(track, one) for track in self._tracks for one in candidates if self._in_gate(track, one)]
+        # If a track or a candidate is in two pairs, handedness helps to tell the hands apart.
         contested = any(len(set(members)) < len(pairs) for members in zip(*pairs, strict=True))
-        predictions = [self._answers(image, one, track, contested or track.is_lost) for track, one in pairs]
+        poses = [self._poses(image, one, track, both_sides=contested or track.is_lost) for track, one in pairs]
         costs = [
-            track.association_cost(*both, one.box_xys, now)
-            for (track, one), both in zip(pairs, predictions, strict=True)
+            track.association_cost(*both, one.box_xys, now) for (track, one), both in zip(pairs, poses, strict=True)
         ]
         followed: dict[Track, float] = {}
         free = list(candidates)
         for at in np.argsort(costs):
-            (track, one), both = pairs[at], predictions[at]
+            track, one = pairs[at]
             if track not in followed and one in free and len(followed) < self._most:
                 followed[track] = now - track.seen_s
                 free.remove(one)
-                track.move(track.vote_handedness(*both), one.score, now)
+                track.move(track.vote_handedness(*poses[at]), one.score, now)
         for track in self._tracks:
             track.is_lost = track not in followed
-        if len(followed) < self._most:
-            followed |= dict.fromkeys(self._start_tracks(image, [one for one in free if one.sure], len(followed)), 0.0)
+        if room := self._most - len(followed):
+            followed |= dict.fromkeys(self._start_tracks(image, [one for one in free if one.sure], room), 0.0)
         return sorted(followed.items(), key=lambda item: item[0].id)
 
-    def _start_tracks(self, image: np.ndarray, candidates: Sequence[_Candidate], followed: int) -> list[Track]:
-        queries, tracks = [self._predictor.request_for(image, one, self._hints) for one in candidates], []
-        for prediction in self._predictor.likeliest(self._predictor.predict_crops(queries), self._hints)[
-            : self._most - followed
-        ]:
-            box_xys = xys_of(tight_box(prediction.hand.joints_px))
+    def _in_gate(self, track: Track, one: _Candidate) -> bool:
+        if one.of is track:
+            return True
+        near = track.distance_to(one.box_xys, self._time_s) < track.gating_radius(self._time_s)
+        return near and (one.sure or not track.is_lost)
+
+    def _start_tracks(self, image: np.ndarray, candidates: Sequence[_Candidate], room: int) -> list[Track]:
+        requests = [self._predictor.request_for(image, one, self._hints) for one in candidates]
+        predictions = self._predictor.likeliest(self._predictor.predict_crops(requests), self._hints)
+        tracks = []
+        for prediction in predictions[:room]:
             smoother = PoseSmoother(self._smoothing) if self._smoothing else None
-            tracks.append(Track(self._next_id, prediction, box_xys, self._time_s, smoother))
-            tracks[-1].update_hits(prediction.score)
+            track = Track(self._next_id, prediction, xys_of_pose(prediction), self._time_s, smoother)
+            track.update_hits(prediction.score)
+            tracks.append(track)
             self._next_id += 1
-        self._tracks = [*self._tracks, *tracks][-2 * MOST_HANDS :]
+        self._tracks = [*self._tracks, *tracks][-2 * MOST_HANDS :]  # the oldest go, if many are lost
         return tracks
 
-    def _answers(self, image: np.ndarray, one: _Candidate, track: Track, both: bool) -> SidePredictions:
+    def _poses(self, image: np.ndarray, one: _Candidate, track: Track, *, both_sides: bool) -> SidePredictions:
         """As the track's side, with its state; and as the other side, if that is in question."""
-        if one.predictions and one.of is track and not both:
+        if one.predictions and one.of is track and not both_sides:
             return one.predictions
         like_px = track.joints_at(one.box_xys) if one.of is track and not track.is_lost else None
-        query = self._predictor.request_at(image, xyxy_of(one.box_xys), self._hints, {}, like_px)
+        request = self._predictor.request_at(image, xyxy_of(one.box_xys), self._hints, {}, like_px)
         side = track.prediction.hand.side
-        queries = [query.as_side(side, track.prediction.state)]
-        if len(query.crops) > 1 and (both or track.handedness_due()):
-            queries.append(query.as_side(other_side(side), {}))
-        own, *other = self._predictor.predict_crops(queries)
+        requests = [request.as_side(side, track.prediction.state)]
+        if len(request.crops) > 1 and (both_sides or track.handedness_due()):
+            requests.append(request.as_side(other_side(side), {}))
+        own, *other = self._predictor.predict_crops(requests)
         return own, other[0] if other else None
 
     def _reported(self, track: Track, camera: Camera, seconds: float) -> Hand:
@@ -238,8 +250,6 @@ class Tracker:
 
 
 def _keep_threshold(track: Track) -> float:
-    return (
-        SCORE_THRESHOLD
-        if track.is_lost
-        else float(np.interp(relative_error(track.prediction.hand), _RELATIVE_ERRORS, _KEEP_SCORE_THRESHOLDS))
-    )
+    if track.is_lost:
+        return SCORE_THRESHOLD
+    return float(np.interp(relative_error(track.prediction.hand), _RELATIVE_ERRORS, _KEEP_SCORE_THRESHOLDS))

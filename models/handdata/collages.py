@@ -1,4 +1,8 @@
-"""The detector's training pictures: stored pictures, rendered hands and things, laid over each other."""
+"""The detector's training pictures: stored pictures, rendered hands and distractors, laid over each other.
+
+This is cut-and-paste synthesis (Dwibedi et al., 2017). Hands and distractors are placed and blended alike, so a pasted
+edge says nothing about which it is.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -18,9 +22,30 @@ from handdata.sample import Row
 SIZE = 96
 _PASTED = (0.68, 0.22, 0.08, 0.02)  # how often a picture gets none, one, two and three rendered hands
 _MOST_HANDS = len(_PASTED)
-_CLEAR, _GONE = 0.6, 0.15  # a hand that shows between these shares of its joints is neither asked for nor punished
+# A hand that shows between these shares of its joints is ignored: neither a positive nor a negative.
+_CLEAR, _GONE = 0.6, 0.15
 _EMPTY_WEIGHT = 4  # how much likelier a photo with no hand is to be the ground
 _SUBJECT_SHARE = 0.4  # of a picture with no hand
+_INPAINT_MARGIN = 0.3  # the width of the line drawn round the joints' hull, in hand sizes
+_ALIASING_SCALE = 0.45  # a layer shrunk further is blurred first
+
+# Chances, for each picture or layer.
+_P_STORED_HAND = 0.5
+_P_CUT_FROM_WHITE = 0.75  # a studio photo is pasted without its ground
+_P_BESIDE_A_HAND = 0.4  # as a person's other hand
+_P_CENTRED = 0.45
+_P_ANY_ROLL = 0.6
+_P_KEEP_SUBJECT = 0.6  # of a photo with no hand
+_P_RELIEF = 0.4
+_P_CLUTTER = 0.85  # otherwise the ground is black, as outside a picture
+_P_ROOM = 0.62
+_P_ROOM_TEXTURE = 0.6  # on a distractor
+_P_RESTYLE = 0.4
+_P_MOTION_BLUR = 0.12
+# Of none, one, two and three distractors.
+_DISTRACTORS_IN_A_ROOM = (0.55, 0.35, 0.07, 0.03)
+_DISTRACTORS_ON_CLUTTER = (0.1, 0.5, 0.25, 0.15)
+
 _SQUARE = np.array([(-0.5, -0.5), (0.5, -0.5), (-0.5, 0.5), (0.5, 0.5), (0, 0)])
 
 
@@ -51,17 +76,20 @@ class Layer:
 
     def emptied(self, rng: np.random.Generator) -> "Layer":
         """With its hand painted over, and some other part for its subject: a face, an arm, the room."""
-        if not self.hand and rng.random() < 0.6:
+        if not self.hand and rng.random() < _P_KEEP_SUBJECT:
             return self
-        pixels, (x, y, side), size = self.pixels.copy(), xys_of(tight_box(self.points_px)), self.pixels.shape[1::-1]
-        hidden, outline = np.zeros(pixels.shape[:2], np.uint8), cv2.convexHull(self.points_px.astype(np.int32))
-        cv2.fillConvexPoly(hidden, outline, 1)
-        cv2.polylines(hidden, [outline], True, 1, max(int(0.3 * side), 1))
-        cv2.copyTo(cv2.resize(background(rng, SIZE), size), hidden, pixels)
+        size = self.pixels.shape[1::-1]
+        x, y, side = xys_of(tight_box(self.points_px))
+        outline = cv2.convexHull(self.points_px.astype(np.int32))
+        mask = np.zeros(self.pixels.shape[:2], np.uint8)
+        cv2.fillConvexPoly(mask, outline, 1)
+        cv2.polylines(mask, [outline], True, 1, max(int(_INPAINT_MARGIN * side), 1))
+        pixels = self.pixels.copy()
+        cv2.copyTo(cv2.resize(background(rng, SIZE), size), mask, pixels)
+        # The farther from the hand of two random points, and a log-uniform size of 12% to 80% of the picture.
         centre = max(rng.uniform(0.2, 0.8, (2, 2)) * size, key=lambda centre: np.hypot(*(centre - (x, y))))
-        return replace(
-            self, pixels=pixels, points_px=centre + _SQUARE * min(size) * 0.8 * 0.15 ** rng.random(), hand=False
-        )
+        points_px = centre + _SQUARE * min(size) * 0.8 * 0.15 ** rng.random()
+        return replace(self, pixels=pixels, points_px=points_px, hand=False)
 
 
 @dataclass
@@ -73,20 +101,22 @@ class Collage:
     def lay(self, layer: Layer, box_xys: np.ndarray, roll_deg: float = 0.0, mirrored: bool = False) -> np.ndarray:
         """Puts the layer's subject at `box_xys`, and returns where its points now are."""
         turn = cv2.getRotationMatrix2D((0, 0), roll_deg, 1)[:, :2] * (-1 if mirrored else 1, 1)
-        now = xys_of(tight_box(layer.points_px @ turn.T))
-        scale, size = box_xys[2] / now[2], self.pixels.shape[1::-1]
-        matrix = np.c_[scale * turn, box_xys[:2] - scale * now[:2]]
-        points, pixels = cv2.transform(layer.points_px[None], matrix)[0], layer.pixels
-        if scale < 0.45:
-            pixels = cv2.blur(pixels, (int(0.45 / scale) * 2 + 1,) * 2)
+        turned_xys = xys_of(tight_box(layer.points_px @ turn.T))
+        scale = box_xys[2] / turned_xys[2]
+        matrix = np.c_[scale * turn, box_xys[:2] - scale * turned_xys[:2]]  # [2, 3], the layer's pixels to ours
+        points = cv2.transform(layer.points_px[None], matrix)[0]
+        size = self.pixels.shape[1::-1]
+        pixels = layer.pixels
+        if scale < _ALIASING_SCALE:
+            pixels = cv2.blur(pixels, (int(_ALIASING_SCALE / scale) * 2 + 1,) * 2)
         cover = np.full(pixels.shape[:2], 255, np.uint8) if layer.cover is None else layer.cover
-        share = cv2.warpAffine(cover, matrix, size) / np.float32(255)
+        alpha = cv2.warpAffine(cover, matrix, size) / np.float32(255)
         pixels = cv2.warpAffine(pixels, matrix, size, borderMode=cv2.BORDER_REPLICATE)
-        self.pixels = cv2.blendLinear(pixels, self.pixels, share, 1 - share)
-        self.unchecked = self.unchecked + share * ((not layer.complete) - self.unchecked)
+        self.pixels = cv2.blendLinear(pixels, self.pixels, alpha, 1 - alpha)
+        self.unchecked = self.unchecked + alpha * ((not layer.complete) - self.unchecked)
         for under, shows in self.hands:
             x, y = np.clip(under, 0, np.subtract(size, 1)).astype(int).T
-            shows &= share[y, x] < 0.5
+            shows &= alpha[y, x] < 0.5
         if layer.hand:
             self.hands.append((points, ((points >= 0) & (points < size)).all(axis=1)))
         return points
@@ -97,21 +127,23 @@ def make_collages(
 ) -> Batch:
     """A picture for each row. `complete` says of each row that its picture has no other hand.
 
-    crops [B,1,H,W,3]; places [B,M,3], zero where there are fewer hands, and whether each is clear [B,M];
+    crops [B,1,H,W,3]; boxes_xys [B,M,3], zero where there are fewer hands, and whether each is clear [B,M];
     unchecked [B,H/8,W/8], true where the picture may show hands that have no label.
     """
-    layers, pictures = list(map(Layer.stored, rows, complete)), []
+    layers = list(map(Layer.stored, rows, complete))
     rooms = [layer for layer in layers if not layer.complete and not photometric.on_white(layer.pixels)]
-    rooms = rooms + _EMPTY_WEIGHT * [layer for layer in layers if not layer.hand] or layers
+    rooms += _EMPTY_WEIGHT * [layer for layer in layers if not layer.hand]
+    rooms = rooms or layers
+    pictures = []
     for layer in layers:
         collage = _ground(rooms[rng.integers(len(rooms))].emptied(rng), rng)
-        if rng.random() < 0.5:
-            if photometric.on_white(layer.pixels) and rng.random() < 0.75:
+        if rng.random() < _P_STORED_HAND:
+            if photometric.on_white(layer.pixels) and rng.random() < _P_CUT_FROM_WHITE:
                 layer = replace(layer, cover=(255 * photometric.off_white(layer.pixels)).astype(np.uint8))
             collage.lay(layer, _random_box(rng), _roll(rng), rng.random() < 0.5)
         for _ in range(rng.choice(_MOST_HANDS, p=_PASTED)):
             box_xys = _random_box(rng)
-            if collage.hands and rng.random() < 0.4:  # a person's other hand
+            if collage.hands and rng.random() < _P_BESIDE_A_HAND:
                 near = xys_of(tight_box(collage.hands[-1][0]))
                 box_xys = near + near[2] * rng.normal(0, (0.6, 0.6, 0.1))
             collage.lay(rendered[int(rng.integers(len(rendered)))], box_xys, rng.uniform(0, 360), rng.random() < 0.5)
@@ -120,29 +152,34 @@ def make_collages(
 
 
 def _random_box(rng: np.random.Generator) -> np.ndarray:
-    """Half are as a close look has them: in the middle, and half the picture across."""
-    if rng.random() < 0.45:
+    """About half are as a refinement sees them: in the middle, and half the picture across."""
+    if rng.random() < _P_CENTRED:
         return SIZE / 2 * np.exp(rng.normal(0, (0.18, 0.18, 0.2)))
     side = np.exp(rng.uniform(*np.log(HAND_PX)))
     return np.append(rng.uniform(0.3 * side, SIZE - 0.3 * side, 2), side)
 
 
 def _roll(rng: np.random.Generator) -> float:
-    return rng.uniform(-180, 180) if rng.random() < 0.6 else rng.normal(0, 10)
+    return rng.uniform(-180, 180) if rng.random() < _P_ANY_ROLL else rng.normal(0, 10)
 
 
 def _ground(room: Layer, rng: np.random.Generator) -> Collage:
     """Anything but a hand, placed as hands are."""
     clutter = cv2.resize(background(rng, SIZE * int(rng.integers(1, 3))), (SIZE, SIZE))
-    if rng.random() < 0.4:
-        clutter = cv2.addWeighted(distractors.relief(rng), 1, clutter, gain := rng.uniform(0, 0.7), -120 * gain)
-    collage = Collage(clutter * (rng.random() < 0.85), np.zeros((SIZE, SIZE), np.float32))
-    if shown := rng.random() < 0.62:
+    if rng.random() < _P_RELIEF:
+        relief = distractors.relief(rng)
+        gain = rng.uniform(0, 0.7)
+        clutter = cv2.addWeighted(relief, 1, clutter, gain, -120 * gain)  # only its departures from mid-grey
+    collage = Collage(clutter * (rng.random() < _P_CLUTTER), np.zeros((SIZE, SIZE), np.float32))
+    chances = _DISTRACTORS_ON_CLUTTER
+    if rng.random() < _P_ROOM:
+        chances = _DISTRACTORS_IN_A_ROOM
         collage.lay(room, _random_box(rng), _roll(rng), rng.random() < 0.5)
-    for _ in range(rng.choice(4, p=(0.55, 0.35, 0.07, 0.03) if shown else (0.1, 0.5, 0.25, 0.15))):
+    for _ in range(rng.choice(len(chances), p=chances)):
         left, top, right, bottom = np.maximum(tight_box(room.points_px), 0).astype(int)
         part = cv2.resize(room.pixels[top : bottom + 1, left : right + 1], (distractors.SIZE,) * 2)
-        pixels, cover = distractors.distractor(rng, part if rng.random() < 0.6 else distractors.relief(rng))
+        texture = part if rng.random() < _P_ROOM_TEXTURE else distractors.relief(rng)
+        pixels, cover = distractors.distractor(rng, texture)
         distractor = Layer(pixels, distractors.SIZE * (0.5 + 0.7 * _SQUARE), cover, hand=False)
         collage.lay(distractor, _random_box(rng) * (1, 1, 1.3), rng.uniform(0, 360))
     return collage
@@ -150,13 +187,15 @@ def _ground(room: Layer, rng: np.random.Generator) -> Collage:
 
 def _finished(collage: Collage, rng: np.random.Generator) -> Batch:
     pixels = cv2.transform(collage.pixels, photometric.colour_matrix(0.3, rng))
-    if rng.random() < 0.4:
+    if rng.random() < _P_RESTYLE:
         pixels = photometric.restyled(pixels, rng)
-    if rng.random() < 0.12:
+    if rng.random() < _P_MOTION_BLUR:
         pixels = cv2.filter2D(pixels, -1, photometric.motion_blur_kernel(SIZE, rng))
-    boxes_xys, clear = np.zeros((_MOST_HANDS, 3), np.float32), np.zeros(_MOST_HANDS, bool)
+    boxes_xys = np.zeros((_MOST_HANDS, 3), np.float32)
+    clear = np.zeros(_MOST_HANDS, bool)
     for at, (points, shows) in enumerate(hand for hand in collage.hands if hand[1].mean() > _GONE):
-        boxes_xys[at], clear[at] = xys_of(tight_box(points)), shows.mean() >= _CLEAR
+        boxes_xys[at] = xys_of(tight_box(points))
+        clear[at] = shows.mean() >= _CLEAR
     unchecked = np.asarray(collage.unchecked)[STRIDE // 2 :: STRIDE, STRIDE // 2 :: STRIDE] > 0.5
     return {
         "crops": pixels[None],

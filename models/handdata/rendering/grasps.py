@@ -5,7 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from handcore.rig import Rig, mean_rig, rotation, unit
+from handcore.rig import Rig, mean_rig, rotation
+from handcore.skeleton import unit
 from handdata.rendering.objects import Solid
 from handdata.rendering.poses import clear_thumb, random_wrist, thumb_cost, thumbs_of
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from handcore.rig import cross, unit
+from handcore.rig import cross
+from handcore.skeleton import unit
 
 
 @dataclass(frozen=True)

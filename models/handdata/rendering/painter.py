@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from handcore.camera import Camera
-from handcore.rig import unit
+from handcore.skeleton import unit
 from handdata.rendering.mesh import Mesh
 
 _SUBPIXEL_BITS = 4

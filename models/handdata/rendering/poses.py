@@ -4,7 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from handcore.rig import Rig, cross, mean_rig, unit
+from handcore.rig import Rig, cross, mean_rig
+from handcore.skeleton import unit
 
 KINDS = {
     "relaxed": 0.15,

@@ -6,7 +6,8 @@ from functools import cache, partial
 import cv2
 import numpy as np
 
-from handcore.rig import THUMB_PAD, Rig, asset, unit
+from handcore.rig import THUMB_PAD, Rig, asset
+from handcore.skeleton import unit
 from handdata.rendering.mesh import Mesh, quads_round, vertex_normals
 
 _TEXTURES, _TEXTURE_PX = 6, 512

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from handcore.rig import cross, forearm_of, rotation, unit
+from handcore.rig import cross, forearm_of, rotation
+from handcore.skeleton import unit
 
 _MOST_ARM_IN_FRONT = 0.72  # a cosine; beyond it the forearm hides the hand
 _APART_MM = 21  # between two hands' bones
