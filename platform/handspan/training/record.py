@@ -27,6 +27,8 @@ class RunRecord:
     def read(cls, folder: Location) -> "RunRecord | None":
         if (values := read_record(folder, _FILE, FORMAT_VERSION)) is None:
             return None
+        if picture := (values["result"] or {}).get("picture"):  # the store may have moved since
+            values["result"]["picture"] = str(folder / picture.rpartition("/")[2])
         return cls(**values)
 
     def write(self, folder: Location) -> None:
@@ -34,13 +36,7 @@ class RunRecord:
 
     def require_same(self, recipe: Recipe) -> None:
         # Through today's Recipe, so that keys added since the run began take their defaults.
-        before, now = defining(Recipe.model_validate(self.recipe)), defining(recipe)
-        changes = [
-            f"{key} was {json.dumps(before.get(key))}, now {json.dumps(now.get(key))}"
-            for key in sorted(before | now)
-            if before.get(key) != now.get(key)
-        ]
-        if changes:
+        if changes := differences(defining(Recipe.model_validate(self.recipe)), defining(recipe)):
             raise InputError(
                 f"run.name={recipe.run.name} exists with another config: {'; '.join(changes[:5])}. "
                 "Give the same config to resume it, or another run.name."
@@ -53,3 +49,11 @@ def defining(recipe: Recipe) -> dict[str, Any]:
     return {
         key: value for key, value in values.items() if key.split(".")[-2:] not in [["train", k] for k in OPERATIONAL]
     }
+
+
+def differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    return [
+        f"{key} was {json.dumps(before.get(key))}, now {json.dumps(now.get(key))}"
+        for key in sorted(before | now)
+        if before.get(key) != now.get(key)
+    ]

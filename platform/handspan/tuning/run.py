@@ -1,7 +1,5 @@
 """`handspan tune`: run or resume a campaign, write its tables, and register its winner."""
 
-import hashlib
-import json
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -14,27 +12,21 @@ from handspan.env.settings import Settings
 from handspan.store.datasets import Store
 from handspan.training.inputs import Pins, pin, recipe_inputs
 from handspan.training.launch import launched
-from handspan.training.record import RunRecord, defining
+from handspan.training.record import RunRecord
+from handspan.tuning import identity
 from handspan.tuning.trials import Ledger
 
 if TYPE_CHECKING:
     from handspan.tuning.book import Book
 
-# Keys newer than the stored format, at their defaults. Hashing them would cut stored campaigns off from their trials.
-_NOT_HASHED = [
-    *[("augment.frames", 1), ("augment.shake", 0.15), ("augment.occlusion", 0), ("data.rendered_rows", 4000)],
-    *[(f"augment.{name}", 0) for name in ("refit", "things", "backdrop", "restyle")],
-    *[("train.freeze", []), ("train.steps_factor", 1)],
-]
-
 
 def tune(campaign: Campaign, settings: Settings) -> dict[str, Any]:
-    definition, base = _definition(campaign), campaign.recipe({})
-    name = base.run.name or f"{campaign.name}-{definition[:8]}"
+    base = campaign.recipe({})
+    name = identity.name_of(campaign, settings.storage / "campaigns")
     folder = settings.storage / "campaigns" / name
     ledger = Ledger.read(folder)
-    if ledger and ledger.definition != definition:
-        raise InputError(f"run.name={name} exists with another campaign. Repeat that one, or use another run.name.")
+    if ledger:
+        identity.require_same(campaign, ledger, name)
     if ledger and not base.run.name and _newer_data(campaign, settings, ledger):
         raise InputError(
             f"campaign {name} ran on dataset versions {ledger.pins}, and there are newer ones. "
@@ -53,10 +45,11 @@ def tune(campaign: Campaign, settings: Settings) -> dict[str, Any]:
         from handspan.tuning.ray_tune import run_trials
 
         if ledger:
-            log = RunLog.reopen(client_for(settings), ledger.run_id)
+            log = RunLog.reopen(client_for(settings), settings, ledger.run_id)
+            ledger.config = identity.config_of(campaign)  # format 1 had none
         else:
             log = RunLog.start(client_for(settings), settings, name, {"handspan.campaign": campaign.name})
-            ledger = Ledger(definition, log.run_id, pins)
+            ledger = Ledger(log.run_id, pins, identity.config_of(campaign))
             ledger.write(folder)
             log.log_config(
                 campaign.spec.model_dump(mode="json", exclude={"trials", "seeds", "concurrency", "variants"})
@@ -71,18 +64,6 @@ def tune(campaign: Campaign, settings: Settings) -> dict[str, Any]:
                     book.close(trial)
                 book.sweep()
             return _conclude(book)
-
-
-def _definition(campaign: Campaign) -> str:
-    """A hash of what makes trials comparable. The budget is not part of it, so a campaign can be extended."""
-    spec = campaign.spec.model_dump(mode="json", include={"space", "variants"})
-    keys = {
-        key: value
-        for key, value in defining(campaign.recipe({})).items()
-        if (".".join(key.split(".")[-2:]), value) not in _NOT_HASHED
-        and key.split(".")[0] != "finder"  # only the winner trains one
-    }
-    return hashlib.sha256(json.dumps([spec, keys], sort_keys=True).encode()).hexdigest()
 
 
 def _newer_data(campaign: Campaign, settings: Settings, ledger: Ledger) -> bool:

@@ -1,13 +1,13 @@
 """A campaign's trials, as storage remembers them. This ledger, not Ray's state, is what a campaign resumes from."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from handspan.config.campaign import Params
 from handspan.env.location import Location
 from handspan.env.records import encode_record, read_record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 has `definition` and no `config`
 _FILE = "campaign.json"
 
 
@@ -37,10 +37,11 @@ class Trial:
 
 @dataclass
 class Ledger:
-    definition: str  # a hash of everything that must not change between sittings
     run_id: str
     pins: dict[str, int]
+    config: dict[str, Any] | None = None  # the recipe, the space and the variants
     trials: list[Trial] = field(default_factory=list)
+    definition: str | None = None  # a hash of the config
 
     @classmethod
     def read(cls, folder: Location) -> "Ledger | None":

@@ -20,9 +20,9 @@ from handspan.registry.runs import RunLog
 from handspan.training.inputs import pin, recipe_inputs
 from handspan.training.stages import stage_jobs
 from handspan.training.start import Start
+from handspan.tuning import identity
 from handspan.tuning.book import Book
 from handspan.tuning.pruning import Pruner, is_pruned
-from handspan.tuning.run import _definition
 from handspan.tuning.search import next_trial
 from handspan.tuning.tables import result_files
 from handspan.tuning.trials import Ledger, Trial
@@ -77,17 +77,27 @@ def test_built_in_campaigns_load_and_their_variants_differ(name):
     assert not campaign.spec.published or set(campaign.spec.published.values) <= set(campaign.spec.variants)
 
 
-def test_a_stored_campaign_is_still_recognised(tmp_path):
+def test_a_campaign_is_found_again_by_its_config_though_recipes_gain_keys(tmp_path):
     path = str(write(tmp_path / "c.yaml", "recipe: scat\nspace: {model.heads: [2, 4]}"))
-    stored = "a1b95c69f911cd19c2a6d9bd942d7fa958276f24236e6672f4205176f9a81322"  # by format version 1
-    assert _definition(load_campaign(path)) == stored != _definition(load_campaign(path, {"data.augment.frames": 2}))
+    campaigns, config = store().storage / "campaigns", identity.config_of(load_campaign(path))
+    del config["recipe"]["data"]["augment"]["shake"]  # as if it were stored before that key existed
+    ledger = Ledger("", {}, config)
+    ledger.write(campaigns / "c-0123abcd")
+
+    for same in ({}, {"trials": 40}, {"train.workers": 2}, {"finder.train.steps": 5}):
+        assert identity.name_of(load_campaign(path, same), campaigns) == "c-0123abcd"
+    for key, value in {"data.augment.shake": 0.3, "seed": 1, "space.model.heads": [2, 8]}.items():
+        other = load_campaign(path, {key: value})
+        assert identity.name_of(other, campaigns) != "c-0123abcd"
+        with pytest.raises(InputError, match=f"another campaign: {key.removesuffix('.model.heads')} was"):
+            identity.require_same(other, ledger, "c")
 
 
 def test_asha_spares_the_grace_period_and_remembers_earlier_trials(hands, tmp_path):
     keys = {"data.train": "hands", "train.steps": 100, "train.warmup": 0.4, "model.pretrained": False}
     campaign, folder = load_campaign("scat-search", keys), store().storage / "c"
     trials = [Trial(0, {}, status="finished", history=[(25, 5.0), (50, 5.0), (100, 5.0)]), Trial(1, {}), Trial(2, {})]
-    ledger = Ledger("", "", pin(campaign.recipe({}), store()), trials)
+    ledger = Ledger("", pin(campaign.recipe({}), store()), trials=trials)
     book = Book(campaign, "c", Settings.from_environment(), folder, ledger, None)
     pruner = Pruner(book)
 
