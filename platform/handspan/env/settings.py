@@ -44,12 +44,17 @@ class Settings:
     def tracking_file(self) -> Path | None:
         return Path(self.tracking_uri.removeprefix(SQLITE)) if self.tracking_uri.startswith(SQLITE) else None
 
+    @property
+    def has_own_registry(self) -> bool:
+        """Whether MLflow's database is the default one, which belongs to this storage."""
+        return self.tracking_uri == _tracking_uri("", self.storage)
+
 
 def redacted(uri: str) -> str:
     return re.sub(r"(?<=://)[^/]*@", "***@", uri).split("?")[0]
 
 
-def _state_folder() -> Path:
+def state_folder() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "handspan"
 
 
@@ -70,7 +75,7 @@ def _lasting(text: str, variable: str) -> Path:
 
 def _storage(text: str) -> Location:
     if not text:
-        folder = _state_folder() if _is_temporary(Path.cwd().resolve()) else Path.cwd()
+        folder = state_folder() if _is_temporary(Path.cwd().resolve()) else Path.cwd()
         return Location(str(folder.resolve() / "handspan-store"))
     scheme, separator, rest = text.partition("://")
     if separator and scheme.lower() == "s3" and rest.strip("/") and "@" not in rest.split("/")[0]:
@@ -92,4 +97,4 @@ def _tracking_uri(text: str, storage: Location) -> str:
         return text
     if not storage.remote:
         return f"{SQLITE}{storage.path}/mlflow/mlflow.db"
-    return f"{SQLITE}{_state_folder()}/mlflow-{hashlib.sha256(storage.uri.encode()).hexdigest()[:12]}.db"
+    return f"{SQLITE}{state_folder()}/mlflow-{hashlib.sha256(storage.uri.encode()).hexdigest()[:12]}.db"

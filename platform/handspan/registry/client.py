@@ -9,6 +9,7 @@ from urllib.request import getproxies
 
 from handcore.errors import InputError
 from handspan.env.settings import Settings, redacted
+from handspan.registry.relocation import relocate
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -36,6 +37,7 @@ def client_for(settings: Settings) -> "MlflowClient":
         logging.getLogger(name).setLevel(logging.ERROR)
     if settings.tracking_file:
         settings.tracking_file.parent.mkdir(parents=True, exist_ok=True)
+    relocate(settings)
     uri = mlflow_uri(settings)
     return MlflowClient(uri, uri)
 

@@ -18,6 +18,7 @@ from handcore.predictor import Predictor
 from handspan.env import release
 from handspan.env.settings import Settings, redacted
 from handspan.registry.client import client_for, mlflow_uri
+from handspan.registry.relocation import own_copy, relocate
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -125,6 +126,7 @@ def resolve(name: str, settings: Settings) -> tuple[str, str]:
     if not match:
         raise InputError(f"'{name}' does not name a model: give {_FORMS}")
     where = f"{redacted(settings.tracking_uri)}. Check the name, HANDSPAN_STORAGE and MLFLOW_TRACKING_URI."
+    relocate(settings)  # which may bring the database from where the store was
     if settings.tracking_file and not settings.tracking_file.exists():
         raise InputError(f"there is no model {name}: nothing is registered in {where}")
     client, (model, alias, number) = client_for(settings), match.groups()
@@ -140,4 +142,5 @@ def resolve(name: str, settings: Settings) -> tuple[str, str]:
     except (MlflowException, ValueError) as error:
         cause = f" ({error.message})" if isinstance(error, MlflowException) else ""
         raise InputError(f"there is no model {name}{cause} in {where}") from None
-    return f"models:/{model}/{version.version}", client.get_model_version_download_uri(model, version.version)
+    source = client.get_model_version_download_uri(model, version.version)
+    return f"models:/{model}/{version.version}", own_copy(source, settings.storage)

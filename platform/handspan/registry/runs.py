@@ -11,15 +11,17 @@ from typing import Any
 
 import numpy as np
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param
+from mlflow.entities import Metric, Param, Run
 from mlflow.exceptions import MlflowException
 
 from handcore.errors import InputError
 from handspan.config.documents import flattened
 from handspan.env.console import say
 from handspan.env.settings import Settings, redacted
+from handspan.registry.relocation import artifacts_uri
 
 _EXPERIMENT = "handspan"
+_CONTINUES = "handspan.continues"
 _RETRY_AFTER_S = 15
 
 
@@ -36,8 +38,12 @@ class RunLog:
         return cls(client, run.info.run_id)
 
     @classmethod
-    def reopen(cls, client: MlflowClient, run_id: str) -> "RunLog":
+    def reopen(cls, client: MlflowClient, settings: Settings, run_id: str) -> "RunLog":
+        """The run, to go on with. If its files belong to another copy of this store, its continuation here."""
         try:
+            run = client.get_run(run_id)
+            if not run.info.artifact_uri.startswith(f"{artifacts_uri(settings.storage)}/"):
+                run_id = _continuation(client, settings, run)
             client.update_run(run_id, status="RUNNING")
         except MlflowException as error:
             raise InputError(
@@ -95,10 +101,20 @@ class RunLog:
             del self._pictures[0]
 
 
+def _continuation(client: MlflowClient, settings: Settings, run: Run) -> str:
+    """The id of a run in this store with the tags and curves of `run`. A server cannot move a run's files."""
+    experiment, origin = _experiment(client, settings), run.info.run_id
+    if earlier := client.search_runs([experiment], f"tags.`{_CONTINUES}` = '{origin}'"):
+        return earlier[0].info.run_id
+    run_id = client.create_run(experiment, tags=run.data.tags | {_CONTINUES: origin}).info.run_id
+    points = [point for key in run.data.metrics for point in client.get_metric_history(origin, key)]
+    client.log_batch(run_id, metrics=points, params=[Param(*pair) for pair in run.data.params.items()])
+    return run_id
+
+
 def _experiment(client: MlflowClient, settings: Settings) -> str:
     """An experiment whose artifacts lie under this storage. A server shared by several stores has one each."""
-    folder = settings.storage / "mlflow/artifacts"
-    location = folder.uri if folder.remote else Path(folder.path).as_uri()
+    location = artifacts_uri(settings.storage)
     for name in (_EXPERIMENT, f"{_EXPERIMENT}-{hashlib.sha256(location.encode()).hexdigest()[:8]}"):
         try:
             return client.create_experiment(name, location)

@@ -42,7 +42,7 @@ def open_log(settings: Settings, folder: Location, name: str, tags: Mapping[str,
     from handspan.registry.runs import RunLog
 
     if run_id and not run_id.startswith(_LOCAL):
-        return RunLog.reopen(client_for(settings), run_id)
+        return RunLog.reopen(client_for(settings), settings, run_id)
     return RunLog.start(client_for(settings), settings, name, tags)
 
 
