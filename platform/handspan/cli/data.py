@@ -108,8 +108,6 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Look for wrong units, joint orders, sides and cameras, blank pictures and leaks. Exits 1 if one fails."""
-    import numpy as np
-
     from handcore.images import encode_png
     from handdata import sheets
     from handspan.env.console import progress
@@ -118,12 +116,12 @@ def check(
 
     dataset, out = _store().open(name), out and checked_out(out, ".png")
     groups = spread(dataset.row_groups, rows or dataset.rows)
-    badness: list[list[float]] = []
+    measures: list[checks.Measures] = []
     with progress(f"check {dataset}", sum(group.rows for group in groups)) as bar:
         for file in by_file(groups):
-            badness += map(checks.badness_of, read_rows(file))
-            bar.update(len(badness))
-    findings = checks.findings_of(np.array(badness), dataset.manifest)
+            measures += map(checks.measure, read_rows(file))
+            bar.update(len(measures))
+    findings = checks.findings_of(measures, dataset.manifest)
     verdict, picture = checks.verdict_of(findings), None
     worst = [(finding.check, row) for finding in findings for row in rows_at(groups, finding.worst[:6])]
     if worst:
@@ -134,7 +132,7 @@ def check(
     if as_json:
         listed = [{"check": check, "source": row.sample.source} for check, row in worst]
         found = {"checks": [finding.to_json() for finding in findings], "worst": listed, "picture": picture}
-        print_json({"data": str(dataset), "verdict": verdict, "rows": len(badness), **found})
+        print_json({"data": str(dataset), "verdict": verdict, "rows": len(measures), **found})
     else:
         table = [
             [f.check, f.verdict if f.judged else "no data", f"{f.flagged} of {f.judged}", f.message] for f in findings

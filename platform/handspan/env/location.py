@@ -1,5 +1,6 @@
 """A folder on disk or a prefix on S3, with the few atomic operations that the platform relies on."""
 
+import errno
 import os
 import re
 import uuid
@@ -92,11 +93,11 @@ class Location:
             return True
         draft = self._draft(name, data)
         try:
-            Path(self.path, name).hardlink_to(draft)
+            _claim(Path(self.path, name), draft)
         except FileExistsError:
             return False
         finally:
-            draft.unlink()
+            draft.unlink(missing_ok=True)
         return True
 
     def names(self) -> list[str]:
@@ -138,6 +139,18 @@ class Location:
             file.flush()
             os.fsync(file.fileno())
         return draft
+
+
+def _claim(path: Path, draft: Path) -> None:
+    """Gives `draft` the name `path`, unless that is taken."""
+    try:
+        path.hardlink_to(draft)
+    except OSError as error:
+        if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS):
+            raise
+        # exFAT and many network mounts have no hard links. There the file is empty for an instant.
+        path.touch(exist_ok=False)
+        draft.replace(path)
 
 
 def _s3_client(**config: Any) -> Any:

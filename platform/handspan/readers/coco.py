@@ -1,4 +1,4 @@
-"""COCO keypoints: 21 for each annotation, or COCO-WholeBody's two hands."""
+"""COCO keypoints: a hand for each annotation, or the two hands of a whole body."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,91 +7,126 @@ from typing import Any
 import numpy as np
 
 from handcore.errors import InputError
-from handcore.skeleton import JOINTS, Side
+from handcore.skeleton import JOINTS
 from handdata.items import Item, Origin, Skip
+from handspan.env.console import say
 from handspan.readers import own
-from handspan.readers.files import read_json, reading, visible
+from handspan.readers.files import or_skip, read_json, reading, walk
+from handspan.readers.joints import picked
+from handspan.readers.names import hands_among, listed, lowered, sides_of_classes
+from handspan.readers.own import Record
+from handspan.readers.pictures import Pictures
 
 ORIGIN = Origin("coco", own.LICENCE)
-_WHOLE_BODY: dict[str, Side] = {"lefthand": "left", "righthand": "right"}
+_WHOLE_BODY = {"lefthand": "left", "righthand": "right"}
+_JOINT_KEYS = ("keypoints", "joints_mm", *(f"{hand}_kpts" for hand in _WHOLE_BODY))
+# What is read here, and what COCO and its editors keep that says nothing about a hand.
+_COCOS_OWN = {
+    *("id", "image_id", "category_id", "keypoints", "bbox", "iscrowd", "width", "height", "attributes"),
+    *("area", "segmentation", "num_keypoints", "license", "coco_url", "flickr_url", "date_captured"),
+    *(f"{part}_{key}" for part in (*_WHOLE_BODY, "face", "foot") for key in ("kpts", "valid", "box")),
+}
 
 
 def read(source: Path) -> Iterator[Item | Skip]:
-    paths = [source] if source.is_file() else visible(source, "*.json") + visible(source, "*/*.json")
-    found = False
+    paths = [source] if source.is_file() else [path for path in walk(source) if path.suffix.lower() == ".json"]
+    pictures, others = Pictures(source), []
     for path in paths:
-        document = read_json(path)
-        document = own.lowered(document) if isinstance(document, dict) else {}
-        # A folder may hold other JSON files, and COCO's own has boxes and captions beside the keypoints.
-        with reading(path):
-            labels = [own.lowered(label) for label in document.get("annotations", ())]
-            if any(
-                key in label
-                for label in labels
-                for key in ("keypoints", "joints_mm", "lefthand_kpts", "righthand_kpts")
-            ):
-                found = True
-                yield from _items(path, document, labels)
-    if not found:
+        if document := _keypoints_document(path, alone=source.is_file()):
+            with reading(path):
+                file = _File(path, document)
+            yield from own.items_of(file.records(), path, pictures)
+        else:
+            others.append(str(path.relative_to(source)))
+    if len(others) == len(paths):
         raise InputError(f"{source} is not, and does not hold, a COCO file with `images` and keypoint `annotations`")
+    if others:
+        say(f"not used: {len(others)} JSON files without keypoint annotations: {listed(others)}")
 
 
-def _items(path: Path, document: dict[str, Any], labels: list[dict[str, Any]]) -> Iterator[Item | Skip]:
-    images = {str(image["id"]): image for image in map(own.lowered, document["images"])}
-    categories = {str(category["id"]): category for category in map(own.lowered, document.get("categories", ()))}
-    folder = _picture_folder(path, [image["file_name"] for image in images.values()])
-    items = []
-    for number, label in enumerate(labels):
-        with reading(f"{path}, annotation {label.get('id', number)}"):
-            image, category = images.get(str(label["image_id"])), categories.get(str(label.get("category_id")), {})
-            if image is None:
-                yield Skip("annotation of an unlisted image", f"image_id {label['image_id']}")
+def _keypoints_document(path: Path, alone: bool) -> dict[str, Any] | None:
+    """A folder may hold other JSON files, and COCO's own has boxes and captions beside the keypoints."""
+    with reading(path):
+        if not alone and b"annotations" not in path.read_bytes().replace(b"\0", b"").lower():
+            return None
+        document = read_json(path)
+        document = lowered(document) if isinstance(document, dict) else {}
+        labels = (lowered(label) for label in document.get("annotations", ()) if isinstance(label, dict))
+        return document if any(key in label for label in labels for key in _JOINT_KEYS) else None
+
+
+class _File:
+    def __init__(self, path: Path, document: dict[str, Any]) -> None:
+        self._path, self._labels = path, document["annotations"]
+        self._images = {str(image.get("id")): image for image in map(lowered, document["images"])}
+        self._categories = {str(one.get("id")): one for one in map(lowered, document.get("categories", ()))}
+        self._sides = sides_of_classes((str(one.get("name")) for one in self._categories.values()), path)
+        self._names = {key: [*map(str, one.get("keypoints", ()))] for key, one in self._categories.items()}
+        self._layouts = {
+            key: hands_among(names, len(names), str(path)) for key, names in self._names.items() if len(names) > 0
+        }
+
+    def records(self) -> Iterator[Record | Skip]:
+        for number, label in enumerate(self._labels):
+            where = f"{self._path}, annotation {label.get('id', number) if isinstance(label, dict) else number}"
+            yield from or_skip(where, self._records, where, label)
+
+    def _records(self, where: str, annotation: Any) -> list[Record | Skip]:
+        label = lowered(annotation)
+        if (image := self._images.get(str(label["image_id"]))) is None:
+            return [Skip("annotation of an unlisted image", f"image_id {label['image_id']}")]
+        name = str(image["file_name"]).strip()
+        attributes = label.get("attributes")  # where CVAT keeps what a project adds
+        given = image | (lowered(attributes) if isinstance(attributes, dict) else {}) | label
+        fields = {key: value for key, value in given.items() if key not in _COCOS_OWN} | {"image": name}
+        del fields["file_name"]
+        if image.get("width") and image.get("height"):
+            fields["size"] = (int(image["width"]), int(image["height"]))
+        hands = [] if int(label.get("iscrowd", 0)) else self._hands(label)
+        return [Record(where, fields | hand) for hand in hands] or [Skip("no hand keypoints", name)]
+
+    def _hands(self, label: dict[str, Any]) -> list[dict[str, Any]]:
+        """Each hand's side, joints and box, under a table's names."""
+        if any(f"{hand}_kpts" in label for hand in _WHOLE_BODY):
+            # The publisher's flag says whether a hand is right. Its joints' scores are low even when it is.
+            return [
+                {"side": side, "joints_px": label[f"{hand}_kpts"], "min_confidence": 0, **_box(label, f"{hand}_box")}
+                for hand, side in _WHOLE_BODY.items()
+                if label.get(f"{hand}_valid", True) and np.any(label.get(f"{hand}_kpts", 0))
+            ]
+        category = str(label.get("category_id"))
+        side = self._sides.get(str(self._categories.get(category, {}).get("name")))
+        named = {"named_side": side} if side else {}
+        values = np.array(label.get("keypoints", ()), dtype=float).ravel()
+        if not values.any() and "joints_mm" not in label:
+            return []
+        count, layout = self._layout(category, values.size)
+        hands = []
+        for hand, places in layout.items():
+            fields: dict[str, Any] = named | ({"named_side": hand} if hand in ("left", "right") else {})
+            if values.any():
+                fields["joints_px"] = picked(values.reshape(count, -1), places)
+            if len(layout) == 1:
+                fields |= _box(label, "bbox")
+                if "joints_mm" in label and count == JOINTS:
+                    joints = [[None] * 3 if joint is None else joint for joint in label["joints_mm"]]
+                    fields["joints_mm"] = picked(np.array(joints, dtype=float).reshape(count, 3), places)
+            elif not np.nan_to_num(fields.get("joints_px", np.zeros((1, 1)))[1:, -1]).any():
                 continue
-            name, picture = str(image["file_name"]).strip(), own.picture_path(folder, image["file_name"])
-            size = (int(image["width"]), int(image["height"])) if image.get("width") and image.get("height") else None
-            hands = [] if int(label.get("iscrowd", 0)) else _hands(label, category)
-            if not hands:
-                yield Skip("no hand keypoints", name)
-            for side, fields in hands:
-                sample = own.sample_of(image | label | fields, name, picture, path, side)
-                order = own.order_of(category.get("keypoints"))
-                sample.joints_px, sample.joints_mm = sample.joints_px[order], sample.joints_mm[order]
-                items.append(Item(sample, str(picture), labelled_size=size))
-    yield from sorted(items, key=lambda item: (item.sample.track or "", item.sample.frame))
+            hands.append(fields)
+        return hands
+
+    def _layout(self, category: str, size: int) -> tuple[int, dict[str, list[int]]]:
+        """How many keypoints `size` numbers are, and where the hands are among them."""
+        count = len(self._names.get(category, ()))
+        if count and size in (0, 2 * count, 3 * count):
+            return count, self._layouts[category]
+        count = JOINTS if size in (0, 2 * JOINTS) else size // 3
+        if size % 3 == 0 and (layout := hands_among((), count, "")):
+            return count, layout
+        raise InputError(f"keypoints has {size} numbers, and a hand has 63: x, y and visibility of 21 joints")
 
 
-def _hands(label: dict[str, Any], category: dict[str, Any]) -> list[tuple[Side, dict[str, Any]]]:
-    """The side of each hand in an annotation, with its joints and box under a table's names."""
-
-    def fields(points: Any, xywh: Any) -> dict[str, Any]:
-        x, y, width, height = np.array(xywh or (0, 0, 0, 0), dtype=float).reshape(4)
-        return ({"joints_px": points} if points else {}) | ({"box": (x, y, x + width, y + height)} if width else {})
-
-    if any(f"{hand}_kpts" in label for hand in _WHOLE_BODY):
-        valid = [(hand, side) for hand, side in _WHOLE_BODY.items() if label.get(f"{hand}_valid", True)]
-        return [(side, fields(label[f"{hand}_kpts"], label.get(f"{hand}_box"))) for hand, side in valid]
-    points = label.get("keypoints")
-    if points and np.size(points) not in (2 * JOINTS, 3 * JOINTS):
-        if len(category.get("keypoints", range(JOINTS))) != JOINTS:
-            return []  # another kind of object
-        raise InputError(
-            f"keypoints has {np.size(points)} numbers, and a hand has 63: x, y and visibility of 21 joints"
-        )
-    if points and np.size(points) == 3 * JOINTS and not np.array(points, dtype=float).any():
-        points = None
-    if not points and "joints_mm" not in label:
-        return []
-    side = own.side_in(str(label.get("hand_type", category.get("name", ""))))
-    return [(side, fields(points, label.get("bbox")))]
-
-
-def _picture_folder(path: Path, names: list[Any]) -> Path:
-    """Where the pictures are: of the usual places beside a COCO file, the one that has most of them."""
-    split = path.stem.split("_")[-1]
-    places = [
-        top / sub
-        for top in (path.parent, path.parent.parent)
-        for sub in ("", f"images/{split}", split, "images", "data")
-    ]
-    tried = names[:: len(names) // 50 + 1]
-    return max(places, key=lambda place: sum(own.picture_path(place, name).is_file() for name in tried))
+def _box(label: dict[str, Any], key: str) -> dict[str, Any]:
+    x, y, width, height = np.array(label.get(key, (0, 0, 0, 0)), dtype=float).reshape(4)
+    return {"box": (x, y, x + width, y + height)} if width else {}

@@ -2,31 +2,53 @@
 
 import io
 import json
+import os
 import pickle
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from handcore.errors import InputError
+from handdata.items import Skip
 
-_SEARCH_DEPTH = 3
+T = TypeVar("T")
+SEARCH_DEPTH = 3
 _MAX_FOLDERS = 2000
+_MALFORMED = (OSError, ValueError, TypeError, IndexError, AttributeError, EOFError, OverflowError, pickle.PickleError)
 
 
 def visible(folder: Path, pattern: str = "*") -> list[Path]:
     """Matches in natural order (2 before 10), without what archivers and file managers leave behind."""
     paths = [p for p in folder.glob(pattern) if not p.name.startswith(".") and "__MACOSX" not in p.parts]
-    return sorted(paths, key=lambda p: re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), str(p)))
+    return sorted(paths, key=_natural)
+
+
+def walk(top: Path, *, deep: bool = True) -> list[Path]:
+    """The files in `top` and below it, chosen and ordered as by `visible`. Links to folders are followed, once."""
+    files: list[Path] = []
+    seen = set()
+    for folder, inner, names in os.walk(top if os.path.isdir(top) else "", followlinks=True):  # noqa: PTH112
+        if (real := os.path.realpath(folder)) in seen:
+            inner.clear()
+            continue
+        seen.add(real)
+        inner[:] = sorted(name for name in inner if deep and not name.startswith(".") and name != "__MACOSX")
+        files += [Path(folder, name) for name in names if not name.startswith(".")]
+    return sorted(files, key=_natural)
+
+
+def _natural(path: Path) -> str:
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), str(path))
 
 
 def find_root(source: Path, expected: str, *markers: str) -> Path:
     """The one folder, at or a little below `source`, in which one of the glob patterns matches."""
     level = [source]
-    for _ in range(_SEARCH_DEPTH + 1):
+    for _ in range(SEARCH_DEPTH + 1):
         found = [folder for folder in level if any(next(folder.glob(marker), None) for marker in markers)]
         if len(found) == 1:
             return found[0]
@@ -47,8 +69,19 @@ def reading(path: Path | str) -> Iterator[None]:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
     except KeyError as error:
         raise InputError(f"{path}: {error} is missing") from error
-    except (OSError, ValueError, TypeError, IndexError, AttributeError, EOFError, pickle.UnpicklingError) as error:
+    except RecursionError as error:
+        raise InputError(f"{path}: its lists or objects are nested too deeply") from error
+    except _MALFORMED as error:
         raise InputError(str(error) if str(error).startswith(str(path)) else f"{path}: {error}") from error
+
+
+def or_skip(where: str, parse: Callable[..., list[T]], *arguments: Any) -> Sequence[T | Skip]:
+    """What one line or annotation gives. A bad one is counted and named, and the rest are still read."""
+    try:
+        with reading(where):
+            return parse(*arguments)
+    except InputError as error:
+        return [Skip("bad label", str(error))]
 
 
 def read_text(path: Path) -> str:

@@ -9,7 +9,8 @@ from handcore.camera import Camera
 from handcore.errors import InputError
 from handdata.items import Item, Origin, Skip
 from handdata.sample import Sample
-from handspan.readers.files import find_root, read_json, reading, shaped, visible
+from handspan.env.console import say
+from handspan.readers.files import SEARCH_DEPTH, find_root, read_json, reading, shaped, visible
 
 ORIGIN = Origin("freihand", "research only, no commercial use", "Zimmermann et al., University of Freiburg")
 # The training pictures are four copies of this many, on different backgrounds, with one list of labels.
@@ -19,15 +20,18 @@ _TYPICAL_BOX = (0.25, 0.25, 0.75, 0.75)
 
 
 def read(source: Path) -> Iterator[Item | Skip]:
-    root = find_root(source, "FreiHAND (training/rgb/ or evaluation/rgb/)", "training/rgb", "evaluation/rgb")
+    first = _first_archive(source)
+    # The evaluation labels came later, in an archive that repeats the evaluation pictures.
+    roots = [first, *visible(first.parent, "[Ff]rei*_eval/"), *visible(source, "*/")]
     for part, split in (("training", "train"), ("evaluation", "test")):
+        root = next((folder for folder in roots if (folder / part / "rgb").exists()), first)
         pictures = {int(p.stem): p for p in visible(root / part / "rgb", "*.jpg") if p.stem.isdecimal()}
         if not pictures:
             continue
         cameras = _listed(root / f"{part}_K.json", 3, 3)
-        # The evaluation labels come in an archive of their own, often unpacked beside the first.
-        beside = visible(source, f"*/{part}_xyz.json")
-        labelled = next((path for path in (root / f"{part}_xyz.json", *beside) if path.exists()), None)
+        labelled = next((path for folder in (root, *roots) if (path := folder / f"{part}_xyz.json").exists()), None)
+        if not labelled and split == "test":
+            say(f"{root / part} has no labels: unpack FreiHAND_pub_v2_eval.zip beside {root.name} to score on it")
         joints_mm = None
         if labelled or split == "train":
             joints_mm = _listed(labelled or root / f"{part}_xyz.json", 21, 3) * 1000
@@ -48,6 +52,15 @@ def read(source: Path) -> Iterator[Item | Skip]:
             else:
                 sample.joints_mm = joints_mm[entry]
             yield Item(sample, str(pictures[number]), normalised=joints_mm is None)
+
+
+def _first_archive(source: Path) -> Path:
+    """The folder with the training pictures; failing that, the first with the evaluation pictures."""
+    expected = "FreiHAND (training/rgb/ or evaluation/rgb/)"
+    if any(visible(source, f"{'*/' * depth}training/rgb") for depth in range(SEARCH_DEPTH + 1)):
+        return find_root(source, expected, "training/rgb")
+    beside = visible(source, "*/evaluation/rgb")
+    return beside[0].parents[1] if beside else find_root(source, expected, "evaluation/rgb")
 
 
 def _listed(path: Path, *shape: int) -> np.ndarray:

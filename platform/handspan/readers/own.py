@@ -1,148 +1,178 @@
-"""What the readers of users' own labels share: names as people write them, and the optional fields of a row."""
+"""From the records of users' own label files, each a hand, to items."""
 
 import os
-import re
-import unicodedata
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Final
+from typing import Any
 
 import numpy as np
 
 from handcore.camera import Camera
 from handcore.errors import InputError
-from handcore.skeleton import JOINTS, Side, known, unknown_joints
+from handcore.skeleton import Side, known
+from handdata.items import Item, Moment, Skip
 from handdata.sample import SPLIT_NAMES, Sample, split_named
+from handspan.env.console import say
+from handspan.readers.files import or_skip
+from handspan.readers.joints import joints_in
+from handspan.readers.moments import moment_of, picture_group, without_camera
+from handspan.readers.names import listed, side_named, split_of_file
+from handspan.readers.pictures import Pictures, as_written, dataset_folder
 
 LICENCE = "not stated"
-_BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "unknown"}
-_UNICODE_FORMS: Final = ("NFC", "NFD", "NFKC", "NFKD")
-_SIDES: dict[str, Side] = {"left": "left", "l": "left", "right": "right", "r": "right"}
-_FINGERS = {"thumb": 0, "index": 1, "forefinger": 1, "middle": 2, "ring": 3, "little": 4, "pinky": 4}
-_PARTS = ({"cmc": 1, "mcp": 2, "ip": 3, "tip": 4}, *[{"mcp": 1, "pip": 2, "dip": 3, "tip": 4}] * 4)
+IMAGE_FIELDS = (
+    *("image", "image_path", "image_file", "file_name", "filename", "file", "path", "file_path", "filepath"),
+    *("image_name", "image_filename", "img", "img_path", "img_name", "picture", "photo", "frame_path", "image_id"),
+)
+# Each field, with the names that it goes by. The first that a record has is used.
+_NAMES = {
+    "image": IMAGE_FIELDS,
+    "landmarks": ("landmarks", "hand_landmarks"),
+    "joints_px": ("joints_px", "keypoints"),
+    "group": ("group",),
+    "subject": ("subject", "subject_id", "user_id", "participant", "participant_id"),
+    "recording": ("capture", "video", "video_id", "video_name", "clip", "sequence", "recording", "session", "take"),
+    "frame": ("frame", "frame_id", "frame_index", "frame_idx", "frame_number"),
+    **{name: (name,) for name in ("joints_mm", "wrist_mm", "joint_confidence", "min_confidence", "box", "size")},
+    **{name: (name,) for name in ("intrinsics", "fx", "fy", "cx", "cy", "distortion", "track", "fps")},
+    **{name: (name,) for name in ("side", "split", "named_side", "time_s", "labeller", "model")},
+}
+# These hold other things too, so they count only where they hold a side or a split.
+_MAYBE_SIDE = ("handedness", "hand_side", "hand_type", "hand_label", "which_hand", "laterality", "hand")
+_FLAGS: dict[str, tuple[Side, Side]] = {"is_left": ("right", "left"), "is_right": ("left", "right")}
+_MAYBE_SPLIT = ("subset", "set", "partition")
+_TRUTH = {"true": 1, "yes": 1, "1": 1, "1.0": 1, "false": 0, "no": 0, "0": 0, "0.0": 0}
 
 
-def words(text: str) -> list[str]:
-    """`IndexFinger_Tip1 (mm)` gives index, finger, tip, 1, mm."""
-    return re.findall(
-        r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", text)).lower()
-    )
+@dataclass(frozen=True)
+class Record:
+    """One hand's fields, `lowered`. `named_side` is the side that a class or the joints' names give."""
+
+    where: str
+    fields: dict[str, Any]
 
 
-def lowered(record: Mapping[str, Any]) -> dict[str, Any]:
-    """A record under snake_case keys, without its blank values."""
-    return {"_".join(words(key)): value for key, value in record.items() if not is_blank(value)}
+def items_of(records: Iterable[Record | Skip], labels: Path, pictures: Pictures) -> Iterator[Item | Skip]:
+    """The items of one label file, each track's together. Says which of its fields were not used."""
+    hands: list[Record] = []
+    unused: Counter[str] = Counter()
+    for record in records:
+        if isinstance(record, Skip):
+            yield record
+            continue
+        fields, others = _recognised(record.fields)
+        unused.update(others)
+        if fields.keys() & {"joints_px", "joints_mm", "landmarks", "box"}:
+            hands.append(Record(record.where, fields))
+        else:
+            yield Skip("no joints_px or joints_mm", str(fields.get("image", record.where)))
+    found = pictures.find((str(hand.fields["image"]).strip() for hand in hands if "image" in hand.fields), labels)
+    file = _File(labels, split_of_file(labels) or "train", dataset_folder(labels), found, unused)
+    items = []
+    for hand in hands:
+        for item in or_skip(hand.where, file.item, hand.fields):
+            if isinstance(item, Skip):
+                yield item
+            else:
+                items.append(item)
+    for count in sorted(set(unused.values()), reverse=True):
+        say(f"{labels}: not used, in {count} of its rows: {listed([name for name in unused if unused[name] == count])}")
+    yield from sorted(items, key=lambda item: (item.sample.track or "", item.sample.frame))
 
 
-def is_blank(value: Any) -> bool:
-    return value is None or value == [] or (isinstance(value, str) and value.strip().lower() in _BLANKS)
+def _recognised(given: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The fields under their own names, and the names that were left over."""
+    keys = {field: key for field, names in _NAMES.items() for key in reversed(names) if key in given}
+    for key in given:
+        if (key in _MAYBE_SIDE and side_named(given[key]) != "unknown") or (
+            key in _FLAGS and str(given[key]).lower() in _TRUTH
+        ):
+            keys.setdefault("side", key)
+        elif key in _MAYBE_SPLIT and str(given[key]).strip().lower() in SPLIT_NAMES:
+            keys.setdefault("split", key)
+        elif key == "track_id" and "frame" in keys:
+            keys.setdefault("track", key)
+    if keys.get("frame", "frame") != "frame" and not str(given[keys["frame"]]).isdecimal():
+        del keys["frame"]
+    fields = {field: given[key] for field, key in keys.items()}
+    if keys.get("side") in _FLAGS:
+        fields["side"] = _FLAGS[keys["side"]][_TRUTH[str(fields["side"]).lower()]]
+    return fields, [key for key in given if key not in keys.values()]
 
 
-def joint_named(parts: Iterable[str]) -> int | None:
-    """The joint that words such as (index, tip), (forefinger, 4) or (wrist) mean."""
-    rest = [word for word in parts if word not in ("finger", "hand", "left", "right")]
-    if rest in (["wrist"], ["root"]):
-        return 0
-    if len(rest) == 2 and (finger := _FINGERS.get(rest[0])) is not None:
-        part = int(rest[1]) if rest[1] in ("1", "2", "3", "4") else _PARTS[finger].get(rest[1])
-        return part and 4 * finger + part
-    return None
+@dataclass(frozen=True)
+class _File:
+    path: Path
+    split: str
+    home: Path
+    pictures: dict[str, Path | Skip]
+    unused: Counter[str]
+
+    def item(self, fields: dict[str, Any]) -> list[Item | Skip]:
+        if "image" not in fields:
+            raise InputError("`image` is missing: give the picture's path, relative to this file")
+        name, camera = str(fields["image"]).strip(), _camera(fields)
+        joints = joints_in(fields, camera is not None)
+        box = np.array(fields["box"], dtype=float).reshape(4) if "box" in fields else None
+        if box is None and not known(joints.px).any() and not known(joints.mm).any():
+            return [Skip("no hand keypoints", name)]
+        shares = box is not None and bool(np.abs(box).max() <= 2)
+        normalised = joints.normalised if known(joints.px).any() else shares
+        if "side" in fields and side_named(fields["side"]) == "unknown":
+            raise InputError(f"side must be left, right or blank, not {fields['side']!r}")
+        if "track" in fields and "frame" not in fields:
+            raise InputError("a row with a track needs a frame number")
+        sample = Sample(
+            source=name,
+            group="",
+            frame=int(np.int64(float(fields.get("frame", 0)))),
+            fps=float(fields["fps"]) if "fps" in fields else None,
+            split=split_named(str(fields["split"])) if "split" in fields else self.split,
+            side=side_named(fields.get("side", fields.get("named_side"))),
+            joints_px=joints.px,
+            joints_mm=joints.mm,
+            camera=camera,
+            box_px=box if shares == normalised else None,
+            box_from="label",
+            time_s=float(fields["time_s"]) if "time_s" in fields else None,
+            confidence=joints.confidence,
+            labeller=_labeller(fields),
+        )
+        if isinstance(picture := self.pictures[name], Skip):
+            return [picture]
+        if not picture.as_posix().endswith(f"/{name}") and picture != as_written(self.path.parent, name):
+            sample.source = os.path.relpath(picture, self.home)
+        if joints.unused:
+            self.unused[joints.unused] += 1
+        moment = self._place(sample, fields, picture)
+        size = fields["size"] if isinstance(fields.get("size"), tuple) else None
+        return [Item(sample, str(picture), normalised, size, moment=moment)]
+
+    def _place(self, sample: Sample, fields: dict[str, Any], picture: Path) -> Moment:
+        """Gives the sample its subject, track and group."""
+        text = {key: str(fields[key]).strip() for key in ("group", "subject", "recording", "track") if key in fields}
+        sample.subject, sample.group = text.get("subject"), picture_group(picture, self.path)
+        moment = moment_of(sample.group, sample.frame if "frame" in fields else None)
+        if "track" in text:
+            # Tools number the tracks of each file, and of each video, from the start.
+            file = f"{self.home.name}/{self.path.relative_to(self.home).as_posix()}"
+            track = "/".join([file, *(text[key] for key in ("subject", "recording", "track") if key in text)])
+            sample.track, sample.group = f"{track}/{sample.side}", f"own/{track}"
+            moment = replace(moment, clip=without_camera(track), grouped=True)
+        if key := next((key for key in text if key != "track"), None):
+            sample.group, moment = f"own/{self.home.name}/{key}/{text[key]}", replace(moment, grouped=True)
+            moment = replace(moment, clip=f"{sample.group}/{moment.clip}", view=f"{sample.group}/{moment.view}")
+        return moment
 
 
-def order_of(names: Any) -> list[int]:
-    """Where each joint is among named keypoints. Without recognised names, they are taken to be in order."""
-    joints = [joint_named(words(str(name))) for name in names or ()]
-    return (
-        [joints.index(joint) for joint in range(JOINTS)] if set(joints) == set(range(JOINTS)) else list(range(JOINTS))
-    )
-
-
-def side_in(name: str) -> Side:
-    """The side in a class name such as `left_hand`."""
-    sides = {_SIDES[word] for word in words(name) if word in ("left", "right")}
-    return sides.pop() if len(sides) == 1 else "unknown"
-
-
-def split_in(labels: Path) -> str:
-    """The split that a label file's name mentions, or that its folder is named after."""
-    named = [*words(labels.stem), labels.parent.name.lower()]
-    return next((SPLIT_NAMES[word] for word in named if word in SPLIT_NAMES), "train")
-
-
-def picture_path(folder: Path, text: Any) -> Path:
-    """A path as written on any system. macOS and Linux spell accents differently, and editors swap spaces."""
-    written = os.path.expanduser(str(text).strip().replace("\\", "/"))  # noqa: PTH111  (it never raises)
-    spellings = dict.fromkeys([written, *(unicodedata.normalize(form, written) for form in _UNICODE_FORMS)])
-    paths = [Path(os.path.normpath(folder / spelling)) for spelling in spellings]
-    return next((path for path in paths if len(paths) > 1 and path.exists()), paths[0])
-
-
-def picture_group(picture: Path, labels: Path) -> str:
-    """Names a picture by its path from the dataset's folder on, so that moving that folder changes no split."""
-    folder = _dataset_folder(labels)
-    if ".rf." in picture.name:  # Roboflow's augmented copies of one picture, which may be in any split
-        return f"own/{folder.name}/{picture.name.split('.rf.')[0]}"
-    inside = picture.is_relative_to(folder)
-    return "/".join(["own", *(picture.relative_to(folder.parent).parts if inside else picture.parts[1:][-3:])])
-
-
-def _dataset_folder(labels: Path) -> Path:
-    """The nearest folder above a label file whose name could be a dataset's."""
-    generic = (*SPLIT_NAMES, "images", "labels", "annotations")
-    return next(folder for folder in labels.parents if folder.name.lower() not in generic)
-
-
-def joints_of(value: Any, name: str, axes: int) -> np.ndarray:
-    """21 joints from a nested or flat list, with null for an unknown one. 2D ones may carry COCO's visibility."""
-    if isinstance(value, list) and len(value) == JOINTS:
-        width = max((len(joint) for joint in value if isinstance(joint, list)), default=axes)
-        value = [[None] * width if is_blank(joint) else joint for joint in value]
-    try:
-        joints = np.array(value, dtype=float).reshape(JOINTS, -1)
-    except (TypeError, ValueError):
-        joints = np.empty((0, 0))
-    if joints.shape[1] not in (axes, 3):
-        raise InputError(f"{name} must be {JOINTS} joints of {axes} numbers each, with null for an unknown joint")
-    if axes == 2 and joints.shape[1] == 3:
-        if not ((joints[:, 2] >= 0) & (joints[:, 2] <= 2) | np.isnan(joints[:, 2])).all():
-            raise InputError(f"{name} has a third number that is not a visibility from 0 to 2; 3D goes in joints_mm")
-        joints[joints[:, 2] == 0] = np.nan
-    return joints[:, :axes]
-
-
-def sample_of(record: Mapping[str, Any], source: str, picture: Path, labels: Path, side: Side = "unknown") -> Sample:
-    """A sample from a `lowered` record of the file `labels`. Every field is optional."""
-    joints_px, joints_mm = (
-        joints_of(record[name], name, axes) if name in record else unknown_joints(axes)
-        for name, axes in (("joints_px", 2), ("joints_mm", 3))
-    )
-    camera = _camera(record)
-    if known(joints_mm).any() and camera is None:
-        raise InputError("3D joints need intrinsics (fx, fy, cx, cy). Add them, or give joints_px alone")
-    if "side" in record:
-        said = [word for word in words(str(record["side"])) if word != "hand"]
-        if len(said) != 1 or said[0] not in _SIDES:
-            raise InputError(f"side must be left, right or blank, not {record['side']!r}")
-        side = _SIDES[said[0]]
-    text = {key: str(record[key]).strip() for key in ("group", "subject", "track") if key in record}
-    if "track" in text and "frame" not in record:
-        raise InputError("a row with a track needs a frame number")
-    named = next((f"{key}/{value}" for key, value in text.items()), None)
-    return Sample(
-        source=source,
-        group=f"own/{_dataset_folder(labels).name}/{named}" if named else picture_group(picture, labels),
-        subject=text.get("subject"),
-        track=f"{text.get('subject', '')}/{text['track']}/{side}" if "track" in text else None,
-        frame=int(record.get("frame", 0)),
-        fps=float(record["fps"]) if "fps" in record else None,
-        split=split_named(str(record["split"])) if "split" in record else split_in(labels),
-        side=side,
-        joints_px=joints_px,
-        joints_mm=joints_mm,
-        camera=camera,
-        box_px=np.array(record["box"], dtype=float).reshape(4) if "box" in record else None,
-        box_from="label",
-    )
+def _labeller(fields: Mapping[str, Any]) -> str | None:
+    """As stated; or the model in `predict`'s output, without the folders of this machine."""
+    if "labeller" in fields or not {"model", "wrist_mm"} <= fields.keys():
+        return str(fields.get("labeller", "")).strip() or None
+    model = str(fields["model"])
+    return model if model.startswith("models:") else Path(model).name
 
 
 def _camera(record: Mapping[str, Any]) -> Camera | None:

@@ -1,4 +1,4 @@
-"""CSV as spreadsheets save it, to the records that JSON Lines would give."""
+"""CSV as spreadsheets and DeepLabCut save it, to the records that JSON Lines would give."""
 
 import csv
 import io
@@ -6,114 +6,147 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from handcore.errors import InputError
-from handcore.skeleton import JOINTS
-from handspan.readers import own
-from handspan.readers.files import reading
+from handdata.items import Skip
+from handspan.readers.columns import hands_in, joint_columns, wrist_columns
+from handspan.readers.files import or_skip, reading
+from handspan.readers.names import is_blank, side_named, sides_of_classes, snake
+from handspan.readers.own import IMAGE_FIELDS, Record
 
-IMAGE_COLUMNS = ("image", "image_path", "image_file", "file_name", "filename", "file", "path")
-_NUMBERS = ("fx", "fy", "cx", "cy", "frame", "fps")
-_LISTS = ("joints_px", "joints_mm", "intrinsics", "distortion", "box")
-_FIELDS = (*IMAGE_COLUMNS, *_NUMBERS, *_LISTS, "side", "split", "group", "subject", "track")
-_AXES = {"x": 0, "y": 1, "z": 2, "u": 0, "v": 1}
-_MM_PER_UNIT = {"mm": 1.0, "cm": 10.0, "m": 1000.0}
-_FILLER = {"joint", "joints", "j", "kp", "keypoint", "landmark", "lm", "point", "p"}
+_NUMBERS = ("fx", "fy", "cx", "cy", "frame", "fps", "time_s")
+_JOINTS = ("joints_px", "joints_mm", "landmarks", "hand_landmarks", "keypoints")
+_LISTS = (*_JOINTS, "intrinsics", "distortion", "box")
+_ONCE = (*IMAGE_FIELDS, *_NUMBERS, *_LISTS, "side", "split", "group", "subject", "track")
+_CLASSES = ("label", "class", "category")
+_TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _TITLE_LINES = 50
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _EITHER_MARK = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 is a little over 1, or over 1000
+_Rows = list[tuple[int, list[str]]]
 
 
-@dataclass(frozen=True)
-class _Coordinate:
-    field: str  # joints_px or joints_mm
-    joint: int
-    axis: int
-    scale: float
+class NotLabelsError(InputError):
+    """A file that holds something other than hands' joints."""
 
 
-def csv_records(path: Path, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each data row's line number and record."""
+def csv_records(path: Path, text: str) -> Iterator[Record | Skip]:
     separator, header, rows = _split(path, text)
-    with reading(path):
-        fields = {at: name for at, cell in enumerate(header) if (name := "_".join(own.words(cell))) in _FIELDS}
-        coordinates = _coordinates(header)
-        meanings = [*fields.values(), *((c.field, c.joint, c.axis) for c in coordinates.values())]
-        if len(set(meanings)) < len(meanings):
-            at = [*fields, *coordinates][next(i for i, one in enumerate(meanings) if one in meanings[:i])]
-            raise InputError(f"the column '{header[at]}' is there twice")
-        if not coordinates and not {"joints_px", "joints_mm"} & set(fields.values()):
-            raise InputError("no joint columns: name them like wrist_x_px, or x0_mm, or give joints_px as a JSON list")
-    numeric = [*coordinates, *(at for at, name in fields.items() if name in _NUMBERS)]
-    decimal = _decimal_mark([cells[at].strip() for _, cells in rows for at in numeric if at < len(cells)], separator)
-
+    sheet = _Sheet(path, separator, header, rows)
     for line, cells in rows:
-        with reading(f"{path}, line {line}"):
-            if any(cell.strip() for cell in cells[len(header) :]):
-                raise InputError(f"{len(cells)} cells under {len(header)} columns; quote those that hold '{separator}'")
-            given = {at: cell.strip() for at, cell in enumerate(cells) if not own.is_blank(cell)}
-            record: dict[str, Any] = {}
-            for at, cell in given.items():
-                value = _number(cell, header[at], decimal) if at in numeric else cell
-                if one := coordinates.get(at):
-                    joints = record.setdefault(one.field, np.full((JOINTS, 2 + (one.field == "joints_mm")), np.nan))
-                    joints[one.joint, one.axis] = one.scale * float(value)
-                elif at in fields:
-                    record[fields[at]] = _list(cell, header[at]) if fields[at] in _LISTS else value
-        yield line, record
+        yield from or_skip(f"{path}, line {line}", sheet.records, line, cells)
 
 
-def _split(path: Path, text: str) -> tuple[str, list[str], list[tuple[int, list[str]]]]:
+class _Sheet:
+    def __init__(self, path: Path, separator: str, header: list[str], rows: _Rows) -> None:
+        self._path, self._separator, self._header = path, separator, header
+        with reading(path):
+            self._joints, self._wrist = joint_columns(header), wrist_columns(header)
+        self._names = {at: snake(cell) for at, cell in enumerate(header) if at not in (*self._joints, *self._wrist)}
+        names = list(self._names.values())
+        if twice := next((name for name in _ONCE if names.count(name) > 1), None):
+            raise InputError(f"{path}: the column '{twice}' is there twice")
+        if not self._joints and not set(_JOINTS) & set(names):
+            raise NotLabelsError(
+                f"{path}: no joint columns: name them like wrist_x_px, or x0_mm, or give joints_px as a JSON list"
+            )
+
+        def under(at: int) -> Iterator[tuple[int, str]]:
+            return ((line, cells[at].strip()) for line, cells in rows if at < len(cells))
+
+        # MediaPipe's hands have a visibility and a presence of 0 throughout, which says nothing.
+        for field in {one.field for one in self._joints.values() if one.is_confidence}:
+            places = [at for at, one in self._joints.items() if one.field == field]
+            if not any(cell.strip("0.,") for at in places for _, cell in under(at)):
+                self._joints = {at: one for at, one in self._joints.items() if at not in places}
+                self._names |= dict.fromkeys(places, field)
+        self._numeric = {*self._joints, *self._wrist, *(at for at, name in self._names.items() if name in _NUMBERS)}
+        self._decimal = _decimal_mark([cell for at in self._numeric for _, cell in under(at)], separator)
+        for at in sorted(self._numeric) if self._decimal is None else ():
+            for line, cell in under(at):
+                if _EITHER_MARK.fullmatch(cell):
+                    raise InputError(
+                        f"{path}, line {line}: '{cell}' under {header[at]} could have a decimal mark or a thousands "
+                        "separator; write 4 decimals"
+                    )
+        self._class = next((at for at, name in self._names.items() if name in _CLASSES), None)
+        self._sides = {} if self._class is None else sides_of_classes({c for _, c in under(self._class)}, path)
+
+    def records(self, line: int, cells: list[str]) -> list[Record]:
+        """One for each hand in the row."""
+        header = self._header
+        if any(cell.strip() for cell in cells[len(header) :]):
+            raise InputError(
+                f"{len(cells)} cells under {len(header)} columns; quote those that hold '{self._separator}'"
+            )
+        if len(cells) <= max(self._joints, default=0) and (len(cells) - 1) in self._joints:
+            last, following = self._joints[len(cells) - 1], self._joints.get(len(cells))
+            if following and (last.hand, last.joint) == (following.hand, following.joint) and cells[-1].strip():
+                raise InputError(f"the row ends at '{header[len(cells) - 1]}': it is cut short")
+        given = {at: cell.strip() for at, cell in enumerate(cells) if not is_blank(cell)}
+        numbers = {
+            at: _number(_TRUTH.get(cell.lower(), cell), header[at], self._decimal)
+            for at, cell in given.items()
+            if at in self._numeric
+        }
+        shared: dict[str, Any] = {
+            name: _list(given[at], header[at]) if name in _LISTS else numbers.get(at, given[at])
+            for at, name in self._names.items()
+            if at in given and name
+        }
+        if self._wrist and all(at in numbers for at in self._wrist):
+            shared["wrist_mm"] = [numbers[at] for at in self._wrist]
+        if self._class is not None and given.get(self._class) in self._sides:
+            shared["named_side"] = self._sides[shared.pop(self._names[self._class])]
+        hands = hands_in({one: numbers[at] for at, one in self._joints.items() if at in numbers}) or {"": {}}
+        return [Record(f"{self._path}, line {line}", _of_hand(shared, hand) | hands[hand]) for hand in hands]
+
+
+def _of_hand(shared: dict[str, Any], hand: str) -> dict[str, Any]:
+    """A row's other fields, for one of its hands: `hand1_side` is the first hand's `side`."""
+    if side_named(hand) != "unknown":
+        return shared | {"side": hand}
+    own = (
+        {re.sub(rf"^(hand|h)_{hand}_|_{hand}$", "", name): value for name, value in shared.items()} if hand else shared
+    )
+    return own | ({"track": f"{own['track']}/{hand}"} if hand and "track" in own else {})
+
+
+def _split(path: Path, text: str) -> tuple[str, list[str], _Rows]:
     """The separator, the header, and the numbered rows below it that are not blank, comments or the header again."""
+    looks_like_labels = False
     for separator in ",;\t|":
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
         try:
             for header in islice(reader, _TITLE_LINES):
-                filled = ["_".join(own.words(cell)) for cell in header if cell.strip()]
-                if len(filled) > 1 and set(filled) & set(IMAGE_COLUMNS):
+                filled = [snake(cell) for cell in header if cell.strip()]
+                looks_like_labels |= len(filled) > 40
+                if len(filled) > 1 and (set(filled) & set(IMAGE_FIELDS) or filled[0] == "scorer"):
                     rows = [(reader.line_num, cells) for cells in reader if "".join(cells).strip() and cells != header]
-                    return separator, header, [(n, c) for n, c in rows if len(c) > 1 or not c[0].startswith("#")]
+                    rows = [(n, c) for n, c in rows if len(c) > 1 or not c[0].startswith("#")]
+                    return separator, *((header, rows) if set(filled) & set(IMAGE_FIELDS) else _deeplabcut(rows))
         except csv.Error as error:
             raise InputError(f"{path}, line {reader.line_num}: {error}; is a quotation mark left open?") from error
-    raise InputError(f"{path} has no header row with an `image` column and joint columns, separated by , ; | or tabs")
+    raise (InputError if looks_like_labels else NotLabelsError)(
+        f"{path} has no header row with an `image` column and joint columns, separated by , ; | or tabs"
+    )
 
 
-def _coordinates(header: list[str]) -> dict[int, _Coordinate]:
-    """Columns such as wrist_x_mm, index_tip_y_px, `Thumb4 Z (cm)`, u8 or x8.
-
-    Without a unit, u and v are pixels; x and y are millimetres if there is a z, and pixels if not.
-    """
-    found = {}
-    for at, cell in enumerate(header):
-        parts = [word for word in own.words(cell) if word not in _FILLER]
-        axes = [word for word in parts if word in _AXES]
-        units = [word for word in parts if word in (*_MM_PER_UNIT, "px")]
-        rest = [word for word in parts if word not in (*axes, *units)]
-        joint = int(rest[0]) if len(rest) == 1 and rest[0].isdecimal() else own.joint_named(rest)
-        if len(axes) == 1 and joint is not None:
-            found[at] = (joint, axes[0], units[0] if units else "px" if axes[0] in "uv" else None)
-        elif len(axes) == 1 and units and not {"box", "bbox"} & set(rest):
-            raise InputError(f"the column '{cell}' names no joint; write wrist, thumb_cmc ... little_tip, or 0 to 20")
-    joints = {joint for joint, _, _ in found.values()}
-    first = 1 if joints == set(range(1, JOINTS + 1)) else 0
-    if max(joints, default=0) - first >= JOINTS:
-        raise InputError(f"a column names joint {max(joints)}, and joints are numbered 0 to {JOINTS - 1}")
-    plain = "mm" if any(axis == "z" and not unit for _, axis, unit in found.values()) else "px"
-    return {
-        at: _Coordinate(
-            "joints_px" if (unit or plain) == "px" else "joints_mm",
-            joint - first,
-            _AXES[axis],
-            _MM_PER_UNIT.get(unit or plain, 1.0),
-        )
-        for at, (joint, axis, unit) in found.items()
-        if (unit, axis) != ("px", "z")
+def _deeplabcut(rows: _Rows) -> tuple[list[str], _Rows]:
+    """One header from its rows of individuals, body parts and coordinates, and one path from its one or three cells."""
+    heads = {snake(c[0]): c for _, c in rows[:3] if snake(c[0]) in ("individuals", "bodyparts", "coords")}
+    start = next((at for at, cell in enumerate(heads.get("coords", ())) if at and cell.strip()), 1)
+    above = (heads.get(name, [])[start:] for name in ("individuals", "bodyparts", "coords"))
+    columns = list(zip_longest(*above, fillvalue=""))
+    hands = {
+        who: who if side_named(who) != "unknown" else f"hand {number}" if who else ""
+        for number, who in enumerate(dict.fromkeys(who for who, _, _ in columns), 1)
     }
+    header = ["image", *(f"{hands[who]} {part} {axis}".strip() for who, part, axis in columns)]
+    return header, [(line, ["/".join(cells[:start]), *cells[start:]]) for line, cells in rows[len(heads) :]]
 
 
 def _decimal_mark(cells: list[str], separator: str) -> str | None:
@@ -125,12 +158,10 @@ def _decimal_mark(cells: list[str], separator: str) -> str | None:
 
 
 def _number(cell: str, column: str, decimal: str | None) -> float:
+    if _PLAIN_NUMBER.fullmatch(cell) and decimal == ".":
+        return float(cell)
     text = re.sub(r"[\s']", "", unicodedata.normalize("NFKC", cell)).replace("\N{MINUS SIGN}", "-")
     marks = re.findall("[.,]", text)
-    if _EITHER_MARK.fullmatch(text) and decimal is None:
-        raise InputError(
-            f"'{cell}' under {column} could have a decimal mark or a thousands separator; write 4 decimals"
-        )
     mark = decimal if _EITHER_MARK.fullmatch(text) or not marks else marks[-1]
     try:
         return float(text.replace("." if mark == "," else ",", "").replace(",", "."))

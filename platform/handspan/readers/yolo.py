@@ -1,118 +1,233 @@
 """YOLO pose, as Ultralytics lays it out. `flip_idx` is ignored: mirroring a hand permutes no joint."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
 from handcore.errors import InputError
-from handcore.skeleton import JOINTS
+from handcore.skeleton import JOINTS, known
 from handdata.items import Item, Origin, Skip
-from handdata.sample import SPLIT_NAMES, Sample
+from handdata.sample import SPLIT_NAMES, SPLITS, Sample
+from handspan.config.documents import parse_yaml
+from handspan.env.console import say
 from handspan.readers import own
-from handspan.readers.files import find_root, read_text, reading, visible
+from handspan.readers.files import find_root, or_skip, read_text, reading, visible, walk
+from handspan.readers.joints import joints_in, picked
+from handspan.readers.moments import moment_of, picture_group
+from handspan.readers.names import hands_among, lowered, side_named, sides_of_classes, split_of_folder, words
+from handspan.readers.pictures import Pictures, as_written, is_picture, spelling
 
 ORIGIN = Origin("yolo", own.LICENCE)
-_PICTURES = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"}
+_CLASS_LISTS = ("classes.txt", "obj.names", "labels/classes.txt")
 
 
 def read(source: Path) -> Iterator[Item | Skip]:
-    if source.is_file():
-        root, configs = source.parent, [source]
-    else:
-        markers = ["data.y*ml", "dataset.y*ml", "labels", *(f"{split}/labels" for split in SPLIT_NAMES)]
-        root = find_root(source, "a YOLO dataset (data.yaml, or images/ beside labels/)", *markers)
-        configs = visible(root, "data.y*ml") or visible(root, "*.y*ml")
-        if len(configs) > 1:
-            raise InputError(
-                f"{root} has several YAML files ({', '.join(c.name for c in configs)}); give one as SOURCE"
-            )
-    config = _config(configs[0]) if configs else {}
-    names, joint_names = (_by_class(config.get(key)) for key in ("names", "kpt_names"))
-    seen = set()
-    for split, picture in _pictures(root, config):
-        if picture in seen:  # tutorials point `val` at the training pictures
-            continue
-        seen.add(picture)
-        name = picture.relative_to(root).as_posix() if picture.is_relative_to(root) else str(picture)
-        head, found, tail = picture.as_posix().rpartition("/images/")
-        labels = Path(f"{head}/labels/{tail}" if found else picture).with_suffix(".txt")
-        lines = read_text(labels).splitlines() if labels.exists() else []
-        hands = [(number, line) for number, line in enumerate(lines, 1) if line.split("#")[0].strip()]
-        if not hands:
-            yield Skip("no hand in the label file" if labels.exists() else "missing labels", name)
-        for number, line in hands:
-            with reading(f"{labels}, line {number}"):
-                kind, box, joints = _hand(line.split("#")[0])
-            sample = Sample(
-                source=name,
-                group=own.picture_group(picture, root / "labels"),
-                split=split,
-                side=own.side_in(str(names.get(kind, ""))),
-                joints_px=joints[own.order_of(joint_names.get(kind))],
-                box_px=box,
-                box_from="label",
-            )
-            yield Item(sample, str(picture), normalised=True)
+    root, config_path = (source.parent, source) if source.is_file() else _root(source)
+    config = _config(config_path) if config_path else {}
+    with reading(config_path or root):
+        classes, places = _Classes(config, root, config_path or root), _places(root, config)
+    labels, seen, repeated = _LabelFiles(), set(), 0
+    for split, picture in _pictures(root, places):
+        if isinstance(picture, Skip):
+            labels.used.add(labels.of(as_written(root, picture.source)))
+            yield picture
+        elif picture in seen:
+            repeated += 1
+        else:
+            seen.add(picture)
+            path = labels.of(picture)
+            labels.used.add(path)
+            yield from _items(root, split, picture, path, classes)
+    if repeated:  # tutorials point `val` at the training pictures
+        say(f"{repeated} pictures are listed more than once; each is read once, for the first of {', '.join(SPLITS)}")
+    # A YAML file given alone may share its folder with other datasets.
+    tops = [root] if source.is_dir() else [_labels_folder(place) for _, place in places if place.is_dir()]
+    pictured = {path.with_suffix("") for top in tops for path in walk(top) if is_picture(path)}
+    for path in dict.fromkeys(path for top in tops for path in walk(top)):
+        if path.suffix.lower() == ".txt" and path not in labels.used and _holds_labels(path):
+            unlisted = {path.with_suffix(""), _swapped(path, "labels", "images").with_suffix("")} & pictured
+            yield Skip("picture in no split" if unlisted else "missing picture", _name(path, root))
+
+
+def _root(source: Path) -> tuple[Path, Path | None]:
+    markers = ["data.y*ml", "dataset.y*ml", "labels", "images", *(f"{split}*/labels" for split in SPLIT_NAMES)]
+    root = find_root(source, "a YOLO dataset (data.yaml, or images/ beside labels/)", *markers, "*.txt")
+    configs = visible(root, "data.y*ml") or visible(root, "*.y*ml")
+    if len(configs) > 1:
+        raise InputError(f"{root} has several YAML files ({', '.join(c.name for c in configs)}); give one as SOURCE")
+    return root, configs[0] if configs else None
 
 
 def _config(path: Path) -> dict[str, Any]:
-    with reading(path):
-        try:
-            document = yaml.safe_load(read_text(path))
-        except yaml.YAMLError as error:
-            raise InputError(f"not valid YAML: {' '.join(str(error).split())}") from error
-        if not isinstance(document, dict):
-            raise InputError("it must hold `key: value` lines, such as `train: images/train`")
-        config = own.lowered(document)
-        if int(config.get("kpt_shape", [JOINTS])[0]) != JOINTS:
-            raise InputError(f"kpt_shape is {config['kpt_shape']}, and a hand has {JOINTS} keypoints")
-    return config
+    document = parse_yaml(read_text(path), str(path))
+    if not isinstance(document, dict):
+        raise InputError(f"{path} must hold `key: value` lines, such as `train: images/train`")
+    return lowered(document)
+
+
+def _places(root: Path, config: dict[str, Any]) -> list[tuple[str, Path]]:
+    """The folders and lists of each split: where the YAML file says, or else the folders named after the split."""
+    places, base = [], as_written(root, str(config.get("path", ".")))
+    for key, split in SPLIT_NAMES.items():
+        entries = config.get(key, [])
+        for entry in map(str, entries if isinstance(entries, list) else [entries]):
+            # `path` often names a folder on the author's machine, as an entry may. Roboflow's entries start with
+            # "../" and mean its own folder, whatever lies beside that.
+            steps = [step for step in entry.replace("\\", "/").split("/") if step]
+            inside = [root.joinpath(*steps[at:]) for at in range(len(steps)) if ".." not in steps[at:]]
+            tried = [*(inside[:1] if steps[:1] == [".."] else ()), as_written(base, entry), as_written(root, entry)]
+            found = [(split, place) for place in (*tried, *inside) if os.path.exists(place)][:1]  # noqa: PTH110
+            # The last step alone, `images`, would be every split's.
+            found = [(split, place) for _, place in found if place in tried or place != root / "images"]
+            places += found
+            if not found:
+                say(f"{root}: '{entry}', which the YAML file gives as {key}, does not exist")
+    stated = {split for split, _ in places}
+    for folder in (*visible(root, "images/*/"), *visible(root, "*/")):
+        if (named := split_of_folder(folder.name)) and named not in stated and "labels" not in words(folder.name):
+            places.append((named, folder / "images" if (folder / "images").is_dir() else folder))
+    if not places:
+        places = [(split, root / f"{key}.txt") for key, split in SPLIT_NAMES.items() if (root / f"{key}.txt").exists()]
+    whole = [("train", root / "images" if (root / "images").is_dir() else root)]
+    return sorted(places, key=lambda found: SPLITS.index(found[0])) or whole
+
+
+def _pictures(root: Path, places: list[tuple[str, Path]]) -> Iterator[tuple[str, Path | Skip]]:
+    pictures = Pictures(root)
+    for split, place in places:
+        if place.is_dir():
+            yield from ((split, path) for path in walk(place) if is_picture(path))
+        else:
+            names = [line.strip() for line in read_text(place).splitlines() if line.strip()]
+            yield from ((split, picture) for picture in pictures.find(names, place, split).values())
+
+
+class _LabelFiles:
+    """A picture's label file: under `labels/` in place of `images/`, or beside it."""
+
+    def __init__(self) -> None:
+        self.used: set[Path | None] = set()
+        self._listed: dict[Path, dict[str, Path]] = {}
+
+    def of(self, picture: Path) -> Path | None:
+        for folder in (_labels_folder(picture.parent), picture.parent):
+            if folder not in self._listed:
+                files = [path for path in walk(folder, deep=False) if path.suffix.lower() == ".txt"]
+                self._listed[folder] = {key: path for path in files for key in (spelling(path.stem), path.name)}
+            for key in (f"{picture.stem}.txt", spelling(picture.stem), spelling(picture.name)):
+                if key in self._listed[folder]:
+                    return self._listed[folder][key]
+        return None
+
+
+def _labels_folder(pictures: Path) -> Path:
+    swapped = _swapped(pictures, "images", "labels")
+    return next(
+        (folder for folder in (swapped, pictures / "labels") if folder != pictures and folder.is_dir()), pictures
+    )
+
+
+def _swapped(path: Path, old: str, new: str) -> Path:
+    """With its last step named `old`, in either case, named `new`."""
+    at = max((at for at, part in enumerate(path.parts) if part.lower() == old), default=None)
+    if at is None:
+        return path
+    tried = [Path(*path.parts[:at], name) for name in (new, new.title(), new.upper())]
+    return next((top for top in tried if os.path.isdir(top)), tried[0]).joinpath(*path.parts[at + 1 :])  # noqa: PTH112
+
+
+def _holds_labels(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            cells = file.read(200).removeprefix(b"\xef\xbb\xbf").replace(b",", b" ").split()
+    except OSError:
+        return True
+    return len(cells) >= 5 and all(cell[:1].isdigit() and b"/" not in cell for cell in cells[:5])
+
+
+def _name(path: Path, root: Path) -> str:
+    return path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
+
+
+def _items(root: Path, split: str, picture: Path, labels: Path | None, classes: "_Classes") -> Iterator[Item | Skip]:
+    name, group = _name(picture, root), picture_group(picture, root / "labels")
+    if labels is None:
+        yield Skip("missing labels", name)
+        return
+    try:
+        lines = [line.split("#")[0] for line in read_text(labels).splitlines()]
+    except InputError as error:
+        yield Skip("bad label", str(error))
+        return
+    if not "".join(lines).strip():
+        yield Skip("no hand in the label file", name)
+    for number, line in enumerate(lines, 1):
+        where = f"{labels}, line {number}"
+        for hand in or_skip(where, classes.hands, line, where) if line.strip() else ():
+            if isinstance(hand, Skip):
+                yield hand
+            else:
+                sample = Sample(source=name, group=group, split=split, box_from="label", **hand)
+                yield Item(sample, str(picture), normalised=True, moment=moment_of(group))
+
+
+class _Classes:
+    """What each class is, and where its keypoints hold hands."""
+
+    def __init__(self, config: dict[str, Any], root: Path, where: Path) -> None:
+        listing = next((root / name for name in _CLASS_LISTS if (root / name).is_file()), None)
+        names = config.get("names") or (read_text(listing).strip().splitlines() if listing else [])
+        self._names = {kind: str(name).strip() for kind, name in _by_class(names).items()}
+        self._sides = sides_of_classes(self._names.values(), where)
+        self._hands = {k for k, name in self._names.items() if "hand" in name.lower() or name in self._sides}
+        self._count = int(config.get("kpt_shape", [JOINTS])[0])
+        self._plain = hands_among((), self._count, "")
+        self._layouts = {
+            kind: hands_among([*map(str, points)], self._count, str(where))
+            for kind, points in _by_class(config.get("kpt_names")).items()
+        }
+        if not self._plain and not any(self._layouts.values()):
+            raise InputError(f"kpt_shape is [{self._count}, ...], and a hand has {JOINTS} keypoints")
+
+    def hands(self, line: str, where: str) -> list[dict[str, Any] | Skip]:
+        """Each hand's side, and its joints and box as shares of the picture's size."""
+        kind, box, points = _numbers(line, self._count)
+        name = self._names.get(kind, kind)
+        layout = self._layouts.get(kind, self._layouts.get(name, self._plain))
+        hands: list[dict[str, Any] | Skip] = []
+        for hand, places in layout.items():
+            joints = joints_in({"joints_px": picked(points, places)}, has_camera=False)
+            if (np.abs(box) > 3).any() or (np.abs(joints.px) > 5).any():
+                raise InputError("coordinates must be shares of the picture's size, from 0 to 1, not pixels")
+            # Every class is padded to the same number of keypoints, so another object has none, or a few.
+            least = 2 if len(layout) > 1 else 0 if kind in self._hands else JOINTS // 2 if self._hands else 1
+            if known(joints.px).sum() >= least:
+                side = self._sides.get(name) if side_named(hand) == "unknown" else side_named(hand)
+                fields = {"side": side or "unknown", "joints_px": joints.px, "confidence": joints.confidence}
+                hands.append(fields | {"box_px": box if len(layout) == 1 else None})
+        return hands or [Skip("no hand keypoints", f"{where}: class {name}")]
 
 
 def _by_class(value: Any) -> dict[str, Any]:
-    return {str(key): item for key, item in (value.items() if isinstance(value, dict) else enumerate(value or ()))}
+    pairs = value.items() if isinstance(value, dict) else enumerate([value] if isinstance(value, str) else value or ())
+    return {str(key): item for key, item in pairs}
 
 
-def _pictures(root: Path, config: dict[str, Any]) -> Iterator[tuple[str, Path]]:
-    """The pictures of each split: where the YAML file says, or else in folders named after splits."""
-    places = []
-    for key, split in SPLIT_NAMES.items():
-        for entry in np.atleast_1d(config.get(key, [])).tolist():
-            # `path` often names a folder on the author's machine, and Roboflow's entries start with "../".
-            tried = [own.picture_path(own.picture_path(root, config.get("path", ".")), entry)]
-            tried += [own.picture_path(root, text) for text in (entry, str(entry).removeprefix("../"))]
-            places += [(split, place) for place in tried if place.exists()][:1]
-    if not places:
-        folders = [*visible(root, "images/*/"), *visible(root, "*/images/")]
-        named = [(folder.parent.name if folder.name == "images" else folder.name).lower() for folder in folders]
-        places = [
-            (SPLIT_NAMES[name], folder) for name, folder in zip(named, folders, strict=True) if name in SPLIT_NAMES
-        ]
-    for split, place in sorted(places, key=lambda found: found[0] != "train") or [("train", root / "images")]:
-        if place.is_file():
-            pictures = [own.picture_path(place.parent, line) for line in read_text(place).splitlines() if line.strip()]
-        else:
-            pictures = [path for path in visible(place, "**/*") if path.suffix.lower() in _PICTURES]
-        yield from ((split, picture) for picture in pictures)
-
-
-def _hand(line: str) -> tuple[str, np.ndarray, np.ndarray]:
-    """The class, box and joints on a line, the last two as shares of the picture's size."""
+def _numbers(line: str, count: int) -> tuple[str, np.ndarray, np.ndarray]:
+    """The class, the box's corners and the `count` keypoints on a line."""
     cells = line.replace(";", " ").split()
     # Between spaces a comma is a decimal mark; otherwise it is the separator.
-    spaced = len(cells) > 2 * JOINTS and not any(cell.endswith(",") for cell in cells)
+    spaced = len(cells) > 2 * count and not any(cell.endswith(",") for cell in cells)
     values = np.array([cell.replace(",", ".") for cell in cells] if spaced else line.replace(",", " ").split(), float)
-    if len(values) - 5 not in (2 * JOINTS, 3 * JOINTS, 2 * JOINTS + 1, 3 * JOINTS + 1):
+    width, extra = divmod(len(values) - 5, count)
+    if width not in (2, 3) or extra > 2:  # a detection ends with its confidence, and a tracked one with its id
         raise InputError(
-            f"{len(values)} numbers, and a hand has 68 or 47: class, box, and x y [visibility] of 21 joints"
+            f"{len(values)} numbers, and a hand has {5 + 3 * count} or {5 + 2 * count}: "
+            f"class, box, and x y [visibility] of {count} joints"
         )
-    points = values[5 : 5 + (len(values) - 5) // JOINTS * JOINTS].reshape(JOINTS, -1)  # a last number is a confidence
-    joints = own.joints_of(points, "the line", 2)
-    joints[(points[:, :2] == 0).all(axis=1)] = np.nan
-    if (np.abs(values[1:5]) > 2).any() or (np.abs(joints) > 5).any():
-        raise InputError("coordinates must be shares of the picture's size, from 0 to 1, not pixels")
     centre, size = values[1:3], values[3:5]
-    return str(int(values[0])), np.concatenate([centre - size / 2, centre + size / 2]), joints
+    box = np.concatenate([centre - size / 2, centre + size / 2])
+    return str(int(values[0])), box, values[5 : 5 + width * count].reshape(count, width)

@@ -5,21 +5,22 @@ labels have some faulty rows, so a check fails only when they pass a share of th
 """
 
 import warnings
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
 
 from handcore.errors import InputError
-from handcore.skeleton import MIDDLE_MCP, WRIST, bone_lengths, known, side_of
-from handdata.sample import Row
+from handcore.skeleton import INDEX_MCP, LITTLE_MCP, MIDDLE_MCP, WRIST, bone_lengths, hand_length_of, known, side_of
+from handdata.sample import SPLITS, Row
+from handspan.store.duplicates import Likeness, twins_of
 from handspan.store.manifest import Manifest
 
 Verdict = Literal["passed", "warning", "failed"]
 _BONE_MM = (14.0, 55.0)  # the range of a hand's median finger bone, from a small child's to a giant's
 _KNUCKLES = [5, 9, 13, 17]
-_FAILING_SHARE = 0.2
 
 
 def _median_bone(joints_mm: np.ndarray) -> float:
@@ -60,6 +61,8 @@ def _order(row: Row) -> float:
     joints = row.sample.joints_px if flat else row.sample.joints_mm
     if not known(joints)[[WRIST, 1, *_KNUCKLES]].all():
         return np.nan
+    if _tips_first(joints):
+        return 4.0
     bases = joints[[1, *_KNUCKLES]] - joints[WRIST]
     reach, box = np.linalg.norm(bases, axis=1), (row.box_px[2:] - row.box_px[:2]).max()
     width = np.linalg.norm(bases[1:, None] - bases[1:], axis=-1).max()
@@ -82,20 +85,43 @@ def _order(row: Row) -> float:
     return 2.0 * sum(broken)
 
 
+def _tips_first(joints: np.ndarray) -> bool:
+    """Whether the fingers run towards the wrist. A fist's do too, but its thumb does not, nor do its bones lengthen."""
+    reach = np.linalg.norm(joints[1:] - joints[WRIST], axis=1).reshape(5, 4)
+    inward, bones = (np.diff(reach) < 0).all(axis=1), bone_lengths(joints).reshape(5, 4)
+    return bool((inward[0] and inward[1:].sum() >= 2) or (inward & (bones[:, 3] > 1.4 * bones[:, 1]))[1:].sum() >= 3)
+
+
+def _wrist(row: Row) -> float:
+    """Whether the palm is short, beside both its width and the middle finger. In 2D, the thumb starts behind it too."""
+    flat = bool(np.isnan(hand_length_of(row.sample.joints_mm)))
+    joints = row.sample.joints_px if flat else row.sample.joints_mm
+    along = joints[MIDDLE_MCP] - joints[WRIST]
+    palm, width = np.linalg.norm(along), np.linalg.norm(joints[INDEX_MCP] - joints[LITTLE_MCP])
+    finger, thumb = hand_length_of(joints) - palm, (joints[1] - joints[WRIST]) @ along / palm**2
+    if np.isnan(finger + width) or (flat and not 0.45 * finger < width < finger):
+        return np.nan  # in 2D, only an open hand seen face on shows its proportions
+    return 2.0 * bool(palm < 0.8 * finger and palm < 1.1 * width and (not flat or thumb < 0.1))
+
+
 def _side(row: Row) -> float:
     shown = side_of(row.sample.joints_mm)
     return np.nan if "unknown" in (shown, row.sample.side) else 2.0 * (shown != row.sample.side)
 
 
-def _picture(row: Row) -> float:
-    """2 grey levels over the standard deviation of the pixels in the box."""
+def _box_pixels(row: Row) -> np.ndarray | None:
     try:
         image = row.image()
     except InputError:
-        return np.inf
+        return None
     corners = row.box_px.reshape(2, 2) @ row.to_region[:, :2] + row.to_region[:, 2]
-    (left, top), (right, bottom) = np.maximum(corners, 0).astype(int)
-    return 2 / max(float(image[top : bottom + 1, left : right + 1].std(axis=(0, 1)).max()), 1e-3)
+    (left, top), (right, bottom) = np.clip(corners, 0, np.subtract(image.shape[1::-1], 1)).astype(int)
+    return image[top : bottom + 1, left : right + 1]
+
+
+def _picture(pixels: np.ndarray | None) -> float:
+    """2 grey levels over the standard deviation of the pixels in the box."""
+    return np.inf if pixels is None else 2 / max(float(pixels.std(axis=(0, 1)).max()), 1e-3)
 
 
 def _framing(row: Row) -> float:
@@ -104,17 +130,40 @@ def _framing(row: Row) -> float:
     return 2 * float(((points < -0.5) | (points > row.size)).any(axis=1).mean()) if len(points) else np.nan
 
 
-_ROW_CHECKS: dict[str, tuple[Callable[[Row], float], str]] = {
-    "reprojection": (
-        _reprojection,
-        "3D joints miss the 2D ones: check the intrinsics, and that y is down and z forward",
+@dataclass(frozen=True)
+class _Check:
+    message: str
+    warning_share: float = 0.0
+    failing_share: float = 0.2
+    failing_rows: int = 1
+
+
+_ROW_CHECKS = {
+    "reprojection": _Check("3D joints miss the 2D ones: check the intrinsics, and that y is down and z forward"),
+    "bone_lengths": _Check("hands are too small or too large: 3D joints must be in millimetres"),
+    "joint_order": _Check("joints are out of order: wrist, then thumb, index, middle, ring, little, base to tip"),
+    # Perspective shortens some palms, so it takes most of them to show a convention. Skeletons differ at the wrist.
+    "wrist": _Check(
+        "joint 0 looks like the palm centre, not the wrist: give 2 x joint 0 - joint 9, or leave it unknown", 0.5, 1.0
     ),
-    "bone_lengths": (_size, "hands are too small or too large: 3D joints must be in millimetres"),
-    "joint_order": (_order, "joints are out of order: wrist, then thumb, index, middle, ring, little, base to tip"),
-    "side": (_side, "the 3D joints show the other hand: give the person's own side, with an unmirrored picture"),
-    "pictures": (_picture, "pictures are blank or unreadable where the hand should be"),
-    "framing": (_framing, "most joints lie outside the picture: check the intrinsics and the picture's size"),
+    "side": _Check("the 3D joints show the other hand: give the person's own side, with an unmirrored picture"),
+    "pictures": _Check("pictures are blank or unreadable where the hand should be"),
+    "framing": _Check("most joints lie outside the picture: check the intrinsics and the picture's size"),
 }
+# A block cut from a clip has a few frames like those just before it.
+_DUPLICATES = _Check(
+    "held-out rows look like rows of another split, which flatters scores", failing_share=0.5, failing_rows=5
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Measures:
+    """All that the checks keep of a row."""
+
+    source: str
+    badness: tuple[float, ...]  # under each of the row checks
+    median_bone: float
+    likeness: Likeness
 
 
 @dataclass(frozen=True)
@@ -130,26 +179,46 @@ class Finding:
         return {key: value for key, value in vars(self).items() if key != "worst"}
 
 
-def badness_of(row: Row) -> list[float]:
-    """A row's badness under each check, then its median bone."""
+def measure(row: Row) -> Measures:
+    pixels = _box_pixels(row)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        return [*(measure(row) for measure, _ in _ROW_CHECKS.values()), _median_bone(row.sample.joints_mm)]
+        badness = _reprojection(row), _size(row), _order(row), _wrist(row), _side(row), _picture(pixels), _framing(row)
+        return Measures(row.sample.source, badness, _median_bone(row.sample.joints_mm), Likeness.of(row, pixels))
 
 
-def findings_of(badness: np.ndarray, manifest: Manifest) -> list[Finding]:
-    """From [rows, checks + 1] values of `badness_of`."""
-    findings, bones = [], badness[:, -1]
-    for (name, (_, message)), values in zip(_ROW_CHECKS.items(), badness.T, strict=False):
-        judged, flagged = int((~np.isnan(values)).sum()), int((values > 1).sum())
-        worst = np.argsort(-np.nan_to_num(values, nan=0), kind="stable")[:flagged].tolist()
+def findings_of(rows: Sequence[Measures], manifest: Manifest) -> list[Finding]:
+    findings = []
+    for (name, check), badness in zip(_ROW_CHECKS.items(), np.array([row.badness for row in rows]).T, strict=True):
         if name == "bone_lengths":
-            message = _unit_of(bones[~np.isnan(bones)].tolist()) or message
-        if name == "pictures":  # those that ingest could not open never became rows
-            unreadable = manifest.skipped.get("unreadable picture", 0)
-            judged, flagged = judged + unreadable, flagged + unreadable
-        verdict: Verdict = "failed" if flagged > _FAILING_SHARE * judged else "warning" if flagged else "passed"
-        findings.append(Finding(name, verdict, judged, flagged, message if flagged else "", worst))
-    return [*findings, _leakage(manifest)]
+            unit = _unit_of([row.median_bone for row in rows if not np.isnan(row.median_bone)])
+            check = replace(check, message=unit or check.message)
+        # Pictures that ingest could not open never became rows.
+        unseen = manifest.skipped.get("unreadable picture", 0) if name == "pictures" else 0
+        findings.append(_finding(name, check, badness, unseen))
+    return [*findings, _leakage(manifest), _duplicates(rows)]
+
+
+def _finding(name: str, check: _Check, badness: np.ndarray, unseen: int = 0) -> Finding:
+    judged, flagged = int((~np.isnan(badness)).sum()) + unseen, int((badness > 1).sum()) + unseen
+    if flagged <= check.warning_share * judged:
+        return Finding(name, "passed", judged, flagged, "", [])
+    worst = np.argsort(-np.nan_to_num(badness, nan=0), kind="stable")[: flagged - unseen].tolist()
+    verdict: Verdict = (
+        "failed" if flagged > check.failing_share * judged and flagged >= check.failing_rows else "warning"
+    )
+    return Finding(name, verdict, judged, flagged, check.message, worst)
+
+
+def _duplicates(rows: Sequence[Measures]) -> Finding:
+    twins, badness = twins_of([row.likeness for row in rows]), np.full(len(rows), np.nan)
+    badness[list(twins)] = [2.0 * (twin is not None) for twin in twins.values()]
+
+    def named(place: int) -> str:
+        return f"{rows[place].source} ({SPLITS[rows[place].likeness.split]})"
+
+    pairs = (f"{named(place)} and {named(twin)}" for place, twin in twins.items() if twin is not None)
+    check = replace(_DUPLICATES, message=f"{_DUPLICATES.message}: {'; '.join(islice(pairs, 3))}")
+    return _finding("near_duplicates", check, badness)
 
 
 def _leakage(manifest: Manifest) -> Finding:

@@ -22,10 +22,10 @@ from handspan.env.location import Location
 from handspan.env.settings import Settings
 from handspan.store.datasets import Dataset, Store
 from handspan.store.manifest import Manifest
+from handspan.store.splits import Carver, Validation
 from handspan.store.writing import Tally, write_shard
 
 _SHARD_ROWS = 256
-_VALIDATION_SHARE = 0.1
 
 Write = Callable[[int], Tally]  # writes the shard that starts at a row id
 Mapper = Callable[[Write, range], Iterable[Tally]]
@@ -77,7 +77,7 @@ def ingest(
         listing = _Listing(Path(spool))
         listing.take(items, split, side, origin.labelled_by or ("renderer" if origin.synthetic else None))
         tally, starts = listing.tally, range(0, listing.rows, _SHARD_ROWS)
-        carved = frozenset() if split or "val" in listing.groups else carve(listing.groups.get("train", set()))
+        carved = Validation() if split else listing.carver.validation()
         try:
             if starts:
                 with progress(f"ingest {name}", listing.rows) as bar:
@@ -86,7 +86,9 @@ def ingest(
                     for done, written in enumerate(shards, 1):
                         tally.add(written)
                         bar.update(min(done * _SHARD_ROWS, listing.rows))
-            skips = [f"{n} {reason} (first: {tally.examples[reason]})" for reason, n in tally.skipped.items()]
+            skips = [
+                f"{n} {reason} (first: {'; '.join(tally.examples[reason])})" for reason, n in tally.skipped.items()
+            ]
             if not tally.files:
                 raise InputError(f"the source has no usable row. Skipped: {'; '.join(skips) or 'none'}.")
         except BaseException:
@@ -97,35 +99,28 @@ def ingest(
     return store.publish(name, _manifest(origin, tally))
 
 
-def carve(groups: set[str]) -> frozenset[str]:
-    """The training groups that become validation: a tenth, by a hash of their names alone.
-
-    Of two or more groups, at least one goes to each side.
-    """
-    draws = {group: int.from_bytes(hashlib.sha256(group.encode()).digest()[:8]) / 2**64 for group in groups}
-    count = sum(draw < _VALIDATION_SHARE for draw in draws.values())
-    return frozenset(sorted(groups, key=draws.__getitem__)[: min(max(count, 1), len(groups) - 1)])
-
-
 @dataclass
 class _Listing:
     """Items spooled to disk in shards, so that a million labels need not stay in memory."""
 
     spool: Path
     rows: int = 0
-    groups: dict[str, set[str]] = field(default_factory=dict)
+    carver: Carver = field(default_factory=Carver)
     tally: Tally = field(default_factory=Tally)
 
     def take(self, items: Iterable[Item | Skip], split: str | None, side: Side, labeller: str | None) -> None:
         shard: list[Item] = []
         for item in items:
             if isinstance(item, Skip):
-                self.tally.skip(item)
+                self.tally.skip(Skip(item.reason, _storable(item.source)))
                 continue
             item.sample.split = split or item.sample.split
             item.sample.side = side if item.sample.side == "unknown" else item.sample.side
             item.sample.labeller = item.sample.labeller or labeller
-            self.groups.setdefault(item.sample.split, set()).add(item.sample.group)
+            for name in ("source", "group", "subject", "track", "capture", "camera_name", "labeller"):
+                if text := getattr(item.sample, name):
+                    setattr(item.sample, name, _storable(text))
+            self.carver.see(item)
             shard.append(item)
             if len(shard) == _SHARD_ROWS:
                 self._flush(shard)
@@ -137,11 +132,15 @@ class _Listing:
         shard.clear()
 
 
-def _write(spool: Path, carved: frozenset[str], folder: Location, prefix: str, start: int) -> Tally:
+def _storable(text: str) -> str:
+    """A file's name may hold bytes that are not UTF-8, which Parquet refuses."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _write(spool: Path, carved: Validation, folder: Location, prefix: str, start: int) -> Tally:
     items: list[Item] = pickle.loads((spool / str(start)).read_bytes())
     for item in items:
-        if item.sample.split == "train" and item.sample.group in carved:
-            item.sample.split = "val"
+        carved.place(item)
     return write_shard(items, start, folder, prefix)
 
 

@@ -1,6 +1,7 @@
 """From a reader's item to a row: open the picture, complete the labels, keep the region round the hand."""
 
 import math
+import os
 from pathlib import Path
 
 import cv2
@@ -10,6 +11,7 @@ from handcore import images
 from handcore.skeleton import JOINTS, known, side_of, tight_box
 from handdata.items import Item, Skip
 from handdata.sample import Row, Sample
+from handspan.media.photos import MAX_BYTES, MAX_PIXELS, TooLargeError, decode_photo
 
 _REGION_BOXES = 3
 _TRAINING_REGION_PX = 1024  # a longer training region is shrunk to this
@@ -20,14 +22,18 @@ _MIN_BOX_PX = 4
 def to_row(row_id: int, item: Item) -> Row | Skip:
     sample = item.sample
     try:
-        data = Path(item.picture).read_bytes() if isinstance(item.picture, str) else item.picture(sample)
-        image = shown = images.decode(data)
+        data = _read(item.picture) if isinstance(item.picture, str) else item.picture(sample)
+        image = shown = decode_photo(data)
+        # Training decodes with OpenCV, which has no HEIF, and AVIF only in some builds. Both turn pictures themselves.
+        plain = data[4:8] != b"ftyp"
+        if plain and (not item.apply_exif or item.labelled_size not in (None, _size(image))):
+            image = images.decode(data, apply_exif=False)
     except FileNotFoundError:
         return Skip("missing picture", sample.source)
+    except TooLargeError:
+        return Skip(f"picture over {MAX_BYTES // 10**6} MB or {MAX_PIXELS // 10**6} megapixels", sample.source)
     except (OSError, ValueError):  # undecodable, or a name that no file can have
         return Skip("unreadable picture", sample.source)
-    if not item.apply_exif or item.labelled_size not in (None, _size(image)):
-        image = images.decode(data, apply_exif=False)
     if item.labelled_size not in (None, _size(image)):
         return Skip("picture size differs from the labels'", sample.source)
     if item.normalised:
@@ -43,8 +49,13 @@ def to_row(row_id: int, item: Item) -> Row | Skip:
         return Skip("box under 4 pixels or over 4 pictures wide", sample.source)
     if (box[2:] <= 0).any() or (box[:2] >= np.subtract(_size(image), 1)).any():
         return Skip("hand outside the picture", sample.source)
-    original = data if image is shown or np.array_equal(image, shown) else None
+    original = data if plain and (image is shown or np.array_equal(image, shown)) else None
     return Row(row_id, sample, box, _size(image), *_region(image, original, box, sample.split != "train"))
+
+
+def _read(path: str) -> bytes:
+    with Path(path).open("rb") as file:
+        return file.read(min(os.fstat(file.fileno()).st_size, MAX_BYTES) + 1)
 
 
 def _size(image: np.ndarray) -> tuple[int, int]:

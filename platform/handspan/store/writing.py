@@ -16,6 +16,7 @@ from handspan.store.regions import to_row
 from handspan.store.schema import SCHEMA, to_table
 
 ROW_GROUP_ROWS = 16
+_NAMED_SKIPS = 10
 
 
 @dataclass
@@ -25,17 +26,21 @@ class Tally:
     files: list[File] = field(default_factory=list)
     groups: set[tuple[str, str]] = field(default_factory=set)  # (split, group)
     skipped: Counter[str] = field(default_factory=Counter)
-    examples: dict[str, str] = field(default_factory=dict)  # the first source skipped for each reason
+    examples: dict[str, list[str]] = field(default_factory=dict)  # the first sources skipped for each reason
 
     def skip(self, skip: Skip) -> None:
         self.skipped[skip.reason] += 1
-        self.examples.setdefault(skip.reason, skip.source)
+        self._name(skip.reason, [skip.source])
 
     def add(self, other: "Tally") -> None:
         self.files += other.files
         self.groups |= other.groups
         self.skipped += other.skipped
-        self.examples = other.examples | self.examples
+        for reason, sources in other.examples.items():
+            self._name(reason, sources)
+
+    def _name(self, reason: str, sources: list[str]) -> None:
+        self.examples[reason] = [*self.examples.get(reason, ()), *sources][:_NAMED_SKIPS]
 
 
 def write_shard(items: Sequence[Item], first_id: int, folder: Location, prefix: str) -> Tally:

@@ -67,7 +67,7 @@ def test_a_table_as_people_save_it(folder, text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (CSV.replace("image", "photo"), "no header row with an `image` column"),
+        (CSV.replace("image", "thing"), "no header row with an `image` column"),
         (CSV.replace("wrist_y_mm", "wrist_x_mm"), "'wrist_x_mm' is there twice"),
         (CSV.replace("wrist_y", "wrst_y"), "'wrst_y_mm' names no joint"),
         (CSV.replace("right", "both"), "line 2: side must be left, right or blank"),
@@ -77,10 +77,7 @@ def test_a_table_as_people_save_it(folder, text):
         ("image;x0;y0;x1;y1\na.jpg;1,234;200;300;400", "decimal mark or a thousands separator"),
         (CSV.replace("a.jpg", "b.jpg"), r"1 missing picture \(first: b\.jpg\)"),
         (CSV.replace("a.jpg", "ä.jpg").encode("latin1"), "not UTF-8"),
-        (
-            lines({"image": "a.jpg", "joints_px": PX}, {"image": "a.jpg", "joints_px": PX[:20]}),
-            "line 2: joints_px must",
-        ),
+        (lines({"image": "a.jpg", "joints_px": PX[:20]}), "line 1: joints_px must"),
         (lines({"image": "a.jpg", "joints_px": PX})[:-9], "line 1"),
     ],
     ids=range(12),
@@ -282,7 +279,7 @@ def test_picture_names_are_found_however_their_accents_and_spaces_are_spelt(fold
     picture(folder / "\u00e9 b.jpg")
     names = ["\u00e9 b.jpg", "e\u0301 b.jpg", "\u00e9\u00a0b.jpg", "a\0.jpg"]
     dataset = ingested("table", write(folder / "l.jsonl", lines(*({"image": name, "joints_px": PX} for name in names))))
-    assert (dataset.rows, len(dataset.groups), dataset.manifest.skipped) == (3, 1, {"unreadable picture": 1})
+    assert (dataset.rows, len(dataset.groups), dataset.manifest.skipped) == (3, 1, {"missing picture": 1})
 
 
 def test_moving_a_folder_changes_no_group(tmp_path):

@@ -106,6 +106,16 @@ def test_freihand_evaluation_with_and_without_labels(tmp_path, labelled):
     assert known(samples_of(dataset)[0].joints_mm).sum() == 21 * labelled
 
 
+@pytest.mark.parametrize("source", ["", "FreiHAND_pub_v2"])
+def test_freihands_two_archives_side_by_side(tmp_path, source):
+    trees.freihand(tmp_path / "all/FreiHAND_pub_v2", [0], 1)
+    trees.freihand(tmp_path / "all/FreiHAND_pub_v2", [0, 1], 2, "evaluation", labelled=False)
+    trees.freihand(tmp_path / "all/FreiHAND_pub_v2_eval", [0, 1], 2, "evaluation")
+    dataset = ingested("freihand", tmp_path / "all" / source)
+    assert dataset.manifest.counts == {"train": 1, "test": 2}
+    np.testing.assert_allclose(samples_of(dataset)[2].joints_mm, right_hand(1), atol=1e-3)
+
+
 @pytest.mark.parametrize("suffix", ["png", "jpg"])
 def test_ho3d_round_trips_and_counts_failed_fits(tmp_path, suffix):
     native = np.array([(joint, 0, -500) for joint in range(21)]) / 1000

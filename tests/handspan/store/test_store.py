@@ -16,9 +16,10 @@ from handcore.images import decode
 from handdata.items import Item, Origin
 from handdata.sample import Row, Sample
 from handspan.readers import synthetic
-from handspan.store.ingest import carve, ingest
+from handspan.store.ingest import ingest
 from handspan.store.reading import RowGroup, read_rows
 from handspan.store.schema import to_rows, to_table
+from handspan.store.splits import carve
 from helpers import ingest_here, picture, right_hand, rows_of, store
 
 
