@@ -15,14 +15,15 @@ from handcore.skeleton import BONES, hand_length_of, unit
 
 SHAPE_DIRECTIONS = 8
 # The least and most that is added, as shares: to each digit's length, to the palm's, and to the palm's arch.
-PROPORTIONS = ((-0.05, -0.02, -0.03, -0.02, 0, -0.1, 0), (0.07, 0.06, 0.03, 0.05, 0.15, 0.06, 0.14))
+PROPORTIONS = ((-0.05, -0.02, -0.03, -0.02, 0, -0.06, 0), (0.07, 0.06, 0.03, 0.05, 0.15, 0.12, 0.15))
 THUMB_PAD = np.array([-0.9, 0.0, 0.45])  # where the resting thumb bends to
 _MOVING = np.arange(1, 21).reshape(5, 4)[:, 1:]
 _PARENTS, _CHILDREN = np.array(BONES).T
 # MakeHuman's knuckles lie nearer the fingertips than a skeleton's, or any dataset's. Millimetres along the next bone.
-_JOINT_SHIFTS_MM = {1: -4.0, 2: 6.0, 5: -9.0, 9: -6.0, 13: -7.0, 17: -9.0, 18: -1.5, 19: 1.0}
+_JOINT_SHIFTS_MM = {1: -4.0, 2: 6.0, 3: -2.0, 5: -9.0, 9: -6.0, 13: -7.0, 17: -9.0, 18: -1.5, 19: 1.0}
 _TIP_INSET_MM = 2.5  # MANO's tips are on the skin and MediaPipe's about 6 mm under it
-_PALM_MM = 72  # from the wrist to the nearest knuckle
+_WRIST_SHIFT_MM = 5  # to the heel of the palm, half way from MakeHuman's wrist to MediaPipe's
+_PALM_MM = 67  # from the wrist to the nearest knuckle
 _FOREARM_STRETCH = 2.2  # beyond 100 mm, so that its open end leaves the picture
 
 
@@ -34,6 +35,8 @@ def asset() -> dict[str, np.ndarray]:
     for joint, shift in _JOINT_SHIFTS_MM.items():
         joints[joint] += shift * unit(joints[joint + 1] - joints[joint])
     joints[4::4] -= _TIP_INSET_MM * unit(joints[4::4] - joints[3::4])
+    joints[1:, 1] -= _WRIST_SHIFT_MM
+    vertices[:, 1] -= _WRIST_SHIFT_MM
     down = unit(arrays["elbow_mm"])
     vertices += np.maximum(vertices @ down - 100, 0)[:, None] * (_FOREARM_STRETCH - 1) * down
     arrays["vertex_shapes_mm"] = arrays["vertex_shapes_mm"].astype(np.float32)

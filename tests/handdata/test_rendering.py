@@ -19,7 +19,7 @@ from handdata.rendering.poses import KINDS, random_pose
 from handdata.rendering.scene import INGREDIENTS, SIZE, STAGINGS, Scene
 from handspan.config.recipe import DEMO_ROWS
 from handspan.readers import synthetic
-from handspan.store.ingest import carve
+from handspan.store.splits import carve
 from helpers import picture, rows_of, store, write
 
 BLUE = np.full((300, 400, 3), (0, 0, 255), np.uint8)
