@@ -39,7 +39,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app(arguments, prog_name="handspan")
     except (InputError, RunError) as error:
-        say(f"error: {getattr(error, 'cause', error)}")  # Ray wraps a worker's error, and keeps it as `cause`
+        from handspan.cluster import cause_of
+
+        say(f"error: {cause_of(error)}")
         sys.exit(2 if isinstance(error, InputError) else 1)
     except PermissionError as error:
         say(f"error: {error}. Change the permissions, or the path.")

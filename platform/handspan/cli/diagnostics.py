@@ -130,7 +130,7 @@ def _on_every_node(visit: _Visit) -> list[Diagnosis]:
     for node in sorted((node for node in ray.nodes() if node["Alive"]), key=lambda node: node["NodeID"] != here):
         name, gpus = f"{node['NodeManagerAddress']} ({node['NodeID'][:6]})", node["Resources"].get("GPU", 0)
         theirs = _Visit(visit.settings, visit.probe, visit.versions, name, node["NodeID"] == here, gpus)
-        look = ray.remote(num_cpus=0, max_calls=1, max_retries=0, label_selector={"ray.io/node-id": node["NodeID"]})
+        look = ray.remote(num_cpus=0, max_calls=1, max_retries=0, label_selector=cluster.on_node(node["NodeID"]))
         pending[name] = look(_Visit.findings).remote(theirs)
     ray.wait(list(pending.values()), num_returns=len(pending), timeout=_PATIENCE_S)
     findings: list[Diagnosis] = []

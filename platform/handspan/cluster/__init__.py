@@ -1,21 +1,28 @@
 """The platform's way to Ray."""
 
 from handspan.cluster.connection import (
-    autoscaling_limits,
+    cause_of,
     configure_data,
     connected,
     local_cores,
     nodes,
+    on_node,
     require_shared_storage,
     this_node,
 )
+from handspan.cluster.mapping import ordered_map, runs_on_gpus
+from handspan.cluster.ray_internals import autoscaling_limits
 
 __all__ = [
     "autoscaling_limits",
+    "cause_of",
     "configure_data",
     "connected",
     "local_cores",
     "nodes",
+    "on_node",
+    "ordered_map",
     "require_shared_storage",
+    "runs_on_gpus",
     "this_node",
 ]

@@ -1,6 +1,5 @@
 """Joining a Ray cluster, or starting a private one that stays on loopback and contacts nothing outside."""
 
-import json
 import logging
 import os
 import secrets
@@ -14,9 +13,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from handcore.errors import InputError
+from handspan.cluster import ray_internals
 from handspan.env import release
 from handspan.env.console import say
-from handspan.env.settings import Settings, redacted
+from handspan.env.settings import RaySettings, Settings, redacted
 
 # Workers' errors come back as exceptions, and their logs stay in Ray's session folder.
 _QUIET: dict[str, Any] = {"logging_level": logging.WARNING, "log_to_driver": False}
@@ -30,11 +30,11 @@ def local_cores() -> int:
 
 
 @contextmanager
-def connected(settings: Settings, logical_cpus: int = 0) -> Iterator[None]:
+def connected(settings: Settings | RaySettings, logical_cpus: int = 0) -> Iterator[None]:
     """Ray, for the length of the block. A private one offers at least `logical_cpus`."""
     address = _reachable(settings.ray_address) if settings.ray_address else None
     if address is None:
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on any system: one node, on loopback
+        ray_internals.keep_on_loopback()
     import ray
 
     if ray.is_initialized():
@@ -62,22 +62,33 @@ def nodes() -> list[dict[str, float]]:
     return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
 
+def local_resources() -> dict[str, float]:
+    """Those of the caller's node."""
+    import ray
+
+    here = ray.get_runtime_context().get_node_id()
+    return next(node["Resources"] for node in ray.nodes() if node["NodeID"] == here)
+
+
+def on_node(node_id: str) -> dict[str, str]:
+    """A label selector."""
+    return {"ray.io/node-id": node_id}
+
+
 def this_node() -> dict[str, str]:
     """A label selector for the caller's node."""
     import ray
 
-    return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+    return on_node(ray.get_runtime_context().get_node_id())
 
 
-def autoscaling_limits() -> dict[str, int] | None:
-    """The most that the cluster can grow to, or None if it does not grow."""
-    from ray._private.state import state
-
-    return state.get_max_resources_from_cluster_config()
+def cause_of(error: BaseException) -> BaseException:
+    """The worker's own error, if Ray has wrapped one."""
+    return getattr(error, "cause", error)
 
 
 def require_shared_storage(settings: Settings) -> None:
-    if len(nodes()) <= 1 and not autoscaling_limits():
+    if len(nodes()) <= 1 and not ray_internals.autoscaling_limits():
         return
     if settings.tracking_file:
         say("note: the other nodes cannot see this node's registry. Set MLFLOW_TRACKING_URI to an MLflow server.")
@@ -89,7 +100,7 @@ def require_shared_storage(settings: Settings) -> None:
         try:
             look = ray.remote(num_cpus=0)(lambda: marker.read("probe") is not None)
             alive = [node["NodeID"] for node in ray.nodes() if node["Alive"]]
-            seen = ray.get([look.options(label_selector={"ray.io/node-id": id_}).remote() for id_ in alive])
+            seen = ray.get([look.options(label_selector=on_node(id_)).remote() for id_ in alive])
         finally:
             marker.delete()
         if not all(seen) or len(seen) == 1:
@@ -122,12 +133,11 @@ def _join(address: str) -> None:
     import ray
 
     # Workers must run the driver's code, not whichever copy is installed on their node.
-    job = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")).get("runtime_env") or {}
     packages = [str(folder) for folder in release.package_folders()]
     try:
         ray.init(
             address=address,
-            runtime_env=None if "py_modules" in job else {"py_modules": packages},
+            runtime_env=None if "py_modules" in ray_internals.job_runtime_env() else {"py_modules": packages},
             **_QUIET,
         )
     except (ConnectionError, ray.exceptions.AuthenticationError) as error:
@@ -137,13 +147,8 @@ def _join(address: str) -> None:
 def _start_private(home: Path, cpus: int) -> None:
     import ray
 
-    # Ray's dashboard process asks three cloud metadata services where it runs, unless it finds this file in
-    # its home. Workers get the real home back, for their AWS credentials.
-    (home / "ray_bootstrap_config.yaml").write_text("{}")
-    real_home = str(Path.home())
     os.environ.setdefault("RAY_AUTH_TOKEN", _PRIVATE_TOKEN)
-    os.environ["HOME"] = str(home)
-    try:
+    with ray_internals.without_cloud_probes(home) as real_home:
         ray.init(
             address="local",
             num_cpus=cpus,
@@ -152,8 +157,6 @@ def _start_private(home: Path, cpus: int) -> None:
             runtime_env={"env_vars": {"HOME": real_home}},
             **_QUIET,
         )
-    finally:
-        os.environ["HOME"] = real_home
 
 
 def configure_data() -> None:

@@ -14,6 +14,18 @@ SQLITE = "sqlite:///"
 
 
 @dataclass(frozen=True)
+class RaySettings:
+    """All that work needs if it has no use for storage or MLflow."""
+
+    ray_address: str | None
+
+    @classmethod
+    def from_environment(cls) -> "RaySettings":
+        address = os.environ.get("RAY_ADDRESS", "").strip()
+        return cls(None if address in ("", "local") else address)
+
+
+@dataclass(frozen=True)
 class Settings:
     storage: Location
     tracking_uri: str
@@ -25,8 +37,7 @@ class Settings:
     def from_environment(cls) -> "Settings":
         storage = _storage(os.environ.get("HANDSPAN_STORAGE", "").strip())
         tracking_uri = _tracking_uri(os.environ.get("MLFLOW_TRACKING_URI", "").strip(), storage)
-        address = os.environ.get("RAY_ADDRESS", "").strip()
-        return cls(storage, tracking_uri, None if address in ("", "local") else address)
+        return cls(storage, tracking_uri, RaySettings.from_environment().ray_address)
 
     @classmethod
     def announced(cls, *, use_ray: bool = True, use_mlflow: bool = True) -> "Settings":

@@ -1,7 +1,7 @@
 """Running a predictor over stored rows, in this process or across Ray Data."""
 
-import pickle
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from functools import partial
 from itertools import islice
 
@@ -12,7 +12,6 @@ from handcore.crop import Crop, CropSettings
 from handcore.predictor import CropRequest, Prediction, Predictor
 from handdata.protocols import Protocol
 from handdata.sample import Row
-from handnets.packaging.backend import TorchBackend
 from handspan import cluster
 from handspan.env.console import progress
 from handspan.env.settings import Settings
@@ -49,17 +48,18 @@ def on_ray(dataset: Dataset, settings: Settings) -> bool:
 
 
 def predict_dataset(predictor: Predictor, dataset: Dataset, protocol: Protocol, settings: Settings) -> list[Prediction]:
-    """An answer for every row, in order."""
+    """A prediction for every row, in order."""
     groups = dataset.row_groups
     shares = _by_track(groups) if predictor.start else by_file(groups)
-    here = not on_ray(dataset, settings)
     predictions: list[Prediction] = []
-    with progress(f"predict {dataset}", dataset.rows) as bar:
-        for part in (
-            (_predict_share(predictor, share, protocol) for share in shares)
-            if here
-            else _distributed(predictor, shares, protocol, settings)
-        ):
+    with progress(f"predict {dataset}", dataset.rows) as bar, ExitStack() as stack:
+        work = partial(_predict_share, predictor, protocol)
+        parts: Iterator[list[Prediction]] = map(work, shares)
+        if on_ray(dataset, settings):
+            stack.enter_context(cluster.connected(settings))
+            cluster.require_shared_storage(settings)
+            parts = cluster.ordered_map(work, shares, model=predictor)
+        for part in parts:
             predictions += part
             bar.update(len(predictions))
     flat = iter(predictions)
@@ -81,30 +81,10 @@ def _by_track(groups: Sequence[RowGroup]) -> list[list[RowGroup]]:
     return shares
 
 
-def _predict_share(predictor: Predictor, groups: Sequence[RowGroup], protocol: Protocol) -> list[Prediction]:
-    walk, predictions = Walk(predictor), []
+def _predict_share(predictor: Predictor, protocol: Protocol, groups: Sequence[RowGroup]) -> list[Prediction]:
+    walk = Walk(predictor)
+    predictions = []
     for start in range(0, len(groups), _GROUPS_AT_ONCE):
         rows = read_rows(groups[start : start + _GROUPS_AT_ONCE])
         predictions += walk.predictions(crop_requests_of(rows, predictor.crop, protocol), [row.sample for row in rows])
     return predictions
-
-
-def _distributed(
-    predictor: Predictor, shares: list[list[RowGroup]], protocol: Protocol, settings: Settings
-) -> Iterator[list[Prediction]]:
-    with cluster.connected(settings):
-        import ray
-
-        cluster.require_shared_storage(settings)
-        gpus = isinstance(predictor.backend, TorchBackend) and ray.available_resources().get("GPU", 0) >= 1
-        shared = ray.put((predictor, shares))
-
-        def run(row: dict[str, int]) -> dict[str, bytes]:
-            mine, all_shares = ray.get(shared)
-            if gpus and isinstance(mine.backend, TorchBackend):
-                mine.backend.model.cuda()
-            return {"answers": pickle.dumps(_predict_share(mine, all_shares[row["id"]], protocol))}
-
-        parts = ray.data.range(len(shares), override_num_blocks=len(shares)).map(run, num_gpus=0.25 if gpus else 0)
-        for batch in parts.iter_batches(batch_size=None):
-            yield from map(pickle.loads, batch["answers"])

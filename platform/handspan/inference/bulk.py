@@ -1,13 +1,10 @@
 """Predicting many pictures in order, in this process or across Ray Data. A bad picture fails alone."""
 
-import pickle
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from importlib.util import find_spec
 
-import cv2
-
-from handcore import drawing, exported
+from handcore import drawing
 from handcore.errors import InputError
 from handcore.hand import Hand
 from handcore.hints import Hints
@@ -15,13 +12,14 @@ from handcore.images import encode_jpeg
 from handcore.lineage import Lineage
 from handcore.predictor import Predictor
 from handspan import cluster
-from handspan.env.settings import Settings
+from handspan.env.settings import RaySettings
 from handspan.export.folder import on_onnx
 from handspan.media.inputs import MediaSource
 from handspan.media.photos import decode_photo
 
 FEW_PICTURES = 1000  # starting a private Ray takes longer than predicting this many
-_CHUNK = 32
+_CHUNK = 32  # pictures in a task
+_OVERLAY_QUALITY = 90
 
 
 @dataclass(frozen=True)
@@ -46,48 +44,25 @@ class Work:
             hands = self.predictor.hands_in(image, self.hints)
         except InputError as error:
             return Outcome(picture, error=str(error))
-        return Outcome(
-            picture, hands, overlay=encode_jpeg(drawing.with_hands(image, hands), 90) if self.draws else None
-        )
+        overlay = encode_jpeg(drawing.with_hands(image, hands), _OVERLAY_QUALITY) if self.draws else None
+        return Outcome(picture, hands, overlay=overlay)
+
+    def outcomes(self, pictures: Sequence[MediaSource]) -> list[Outcome]:
+        return [self.outcome(picture) for picture in pictures]
 
 
-def predict_all(work: Work, pictures: Sequence[MediaSource], settings: Settings) -> Iterator[Outcome]:
-    if len(pictures) <= FEW_PICTURES and not settings.ray_address:
+def predict_all(work: Work, pictures: Sequence[MediaSource]) -> Iterator[Outcome]:
+    """The light install has no Ray, so there every picture is predicted in this process."""
+    settings = RaySettings.from_environment()
+    if not ((len(pictures) > FEW_PICTURES or settings.ray_address) and find_spec("ray")):
         yield from map(work.outcome, pictures)
         return
     with cluster.connected(settings):
-        import ray
-
-        gpus = int(ray.cluster_resources().get("GPU", 0))
-        options: dict[str, Any] = {"num_cpus": 1}
-        if not all(picture.remote for picture in pictures):  # only this node is known to have the files
-            options["label_selector"], gpus = cluster.this_node(), 0
-        if gpus and not isinstance(work.predictor.backend, exported.OnnxBackend):
-            options["num_gpus"] = 0.25
-        else:
-            work = replace(work, predictor=replace(on_onnx(work.predictor, threads=1), lineage=Lineage()))
-        chunks = [{"chunk": pickle.dumps(pictures[at : at + _CHUNK])} for at in range(0, len(pictures), _CHUNK)]
-        most = min(len(chunks), max(int(ray.cluster_resources().get("CPU", 1)), 1))
-        results = ray.data.from_items(chunks, override_num_blocks=len(chunks)).map(
-            _Worker,
-            fn_constructor_args=[[ray.put(work)]],
-            compute=ray.data.ActorPoolStrategy(min_size=1, max_size=most),
-            **options,
-        )
-        for row in results.iter_rows():
-            yield from pickle.loads(row["outcomes"])
-
-
-class _Worker:
-    def __init__(self, shared: list[Any]) -> None:
-        import ray
-
-        cv2.setNumThreads(1)
-        self._work = ray.get(shared[0])
-        if ray.get_gpu_ids():
-            self._work.predictor.backend.model.cuda()
-            if self._work.predictor.detector:
-                self._work.predictor.detector.backend.model.cuda()
-
-    def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
-        return {"outcomes": pickle.dumps([self._work.outcome(picture) for picture in pickle.loads(row["chunk"])])}
+        local = not all(picture.remote for picture in pictures)  # only this node is known to have the files
+        predictor = replace(work.predictor, lineage=Lineage())
+        if not cluster.runs_on_gpus(predictor, on_this_node=local):
+            predictor = on_onnx(predictor, threads=1)
+        work = replace(work, predictor=predictor)
+        chunks = [pictures[at : at + _CHUNK] for at in range(0, len(pictures), _CHUNK)]
+        for outcomes in cluster.ordered_map(work.outcomes, chunks, on_this_node=local, model=predictor):
+            yield from outcomes

@@ -13,7 +13,6 @@ from handcore.errors import InputError
 from handcore.hints import Hints
 from handcore.predictor import Predictor
 from handspan.env.console import progress, say
-from handspan.env.settings import Settings
 from handspan.export.folder import on_onnx
 from handspan.inference.bulk import Outcome, Work, predict_all
 from handspan.inference.bvh import BvhWriter
@@ -49,7 +48,7 @@ class Predicting:
     def _of_pictures(self, pictures: list[MediaSource]) -> Iterator[Outcome]:
         work = Work(self.predictor, self.hints, bool(self.overlays))
         with progress("predict", len(pictures)) if self.counts_pictures else nullcontext() as bar:
-            for done, outcome in enumerate(predict_all(work, pictures, Settings.from_environment()), 1):
+            for done, outcome in enumerate(predict_all(work, pictures), 1):
                 if outcome.overlay:
                     self.overlays[outcome.source].write_bytes(outcome.overlay)
                 yield outcome

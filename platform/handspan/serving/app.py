@@ -13,10 +13,10 @@ from ray import serve
 from ray.serve.config import BackpressureConfig
 
 from handcore.predictor import Predictor
+from handspan.cluster import ray_internals
 from handspan.env.settings import Settings
 from handspan.serving.admission import STREAMS
 from handspan.serving.api import build_api
-from handspan.serving.binding import bind_to_node
 from handspan.serving.bundles import Bundle, ModelCache
 from handspan.serving.guard import token_digest
 from handspan.serving.metrics import Snapshot
@@ -53,7 +53,7 @@ def build(options: Options, cache: ModelCache | None = None, node: str | None = 
     # A folder goes by its absolute path, on the shelf and in replies.
     model = options.model if options.model.startswith("models:") else str(Path(options.model).expanduser().resolve())
     options = options.model_copy(update={"model": model})
-    on_node = {"num_cpus": 0, "resources": {f"node:{node or '__internal_head__'}": 0.001}}
+    on_node = {"num_cpus": 0, "resources": {f"node:{node}" if node else ray_internals.HEAD_NODE: 0.001}}
     watcher: Any = AliasWatcher
     endpoint: Any = Endpoint
     return endpoint.options(
@@ -101,7 +101,7 @@ class _Replica(Service):
 @serve.ingress()
 class Endpoint:
     async def __init__(self, watcher: Any, options: Options, digest: str | None) -> None:  # type: ignore[misc]
-        bind_to_node()
+        ray_internals.bind_replica_to_node()
         cv2.setNumThreads(1)
         self._watcher, self._options, self._digest = watcher, options, digest
         self._name = serve.get_replica_context().replica_id.unique_id

@@ -1,7 +1,6 @@
 """`handspan serve`: check, start the application, and keep it up until stopped."""
 
 import logging
-import os
 import socket
 import tempfile
 import time
@@ -12,6 +11,7 @@ from typing import Any
 
 from handcore.errors import InputError, RunError
 from handspan import cluster
+from handspan.cluster import ray_internals
 from handspan.env.console import say
 from handspan.env.settings import Settings
 from handspan.serving.bundles import ModelCache
@@ -19,13 +19,6 @@ from handspan.serving.guard import TOKEN_VARIABLE, is_loopback, token_digest
 
 _APPLICATION = "handspan"
 _REPLICA_CPUS = 2  # a lone request then has two threads
-# Handlers only await, so Serve's extra threads would add nothing but hand-overs. A private Ray inherits these.
-_SERVE_TUNING = {
-    "RAY_SERVE_PROXY_USE_GRPC": "1",
-    "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
-    "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
-    "RAY_SERVE_FREEZE_GC_ON_STARTUP": "1",
-}
 
 
 def serve_model(host: str, port: int, settings: Settings, **given: Any) -> None:
@@ -40,7 +33,7 @@ def serve_model(host: str, port: int, settings: Settings, **given: Any) -> None:
     if not settings.ray_address:  # a private Ray counts its GPUs only once it runs
         _room([{"CPU": cluster.local_cores()}], given["cpus"] or 1, 0, given["min_replicas"])
     _require_free(host, port)
-    os.environ |= {name: value for name, value in _SERVE_TUNING.items() if name not in os.environ}
+    ray_internals.tune_serve()
 
     with tempfile.TemporaryDirectory(prefix="handspan-serve-") as folder:
         cache = ModelCache(Path(folder), given["gpus"] > 0)

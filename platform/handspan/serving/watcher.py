@@ -9,9 +9,9 @@ import ray
 from ray import serve
 
 from handspan import cluster
+from handspan.cluster import ray_internals
 from handspan.env.settings import Settings
 from handspan.registry.models import resolve
-from handspan.serving.binding import bind_to_node
 from handspan.serving.bundles import Bundle, ModelCache
 from handspan.serving.metrics import Snapshot
 
@@ -25,7 +25,7 @@ log = logging.getLogger("ray.serve")
 @serve.deployment(ray_actor_options={"num_cpus": 0}, max_ongoing_requests=1000)
 class AliasWatcher:
     async def __init__(self, model: str, settings: Settings, cache: ModelCache) -> None:  # type: ignore[misc]
-        bind_to_node()
+        ray_internals.bind_replica_to_node()
         os.environ |= {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
         self._model, self._settings, self._cache = model, settings, cache
         self._bundle: Bundle | None = None
@@ -77,7 +77,7 @@ class AliasWatcher:
         except Exception as error:
             self._failure = (
                 name,
-                f"{name} failed to load: {getattr(error, 'cause', error)}",
+                f"{name} failed to load: {cluster.cause_of(error)}",
                 time.monotonic() + _RETRY_S,
             )
             raise RuntimeError(self._failure[1]) from error

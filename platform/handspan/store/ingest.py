@@ -38,18 +38,7 @@ def on_ray(settings: Settings) -> Mapper:
 
     def mapper(write: Write, starts: range) -> Iterator[Tally]:
         with cluster.connected(settings):
-            import ray
-
-            node = ray.get_runtime_context().get_node_id()
-            [cpus] = [entry["Resources"].get("CPU", 0) for entry in ray.nodes() if entry["NodeID"] == node]
-            shards = ray.data.range(len(starts), override_num_blocks=len(starts)).map(
-                lambda row: {"tally": pickle.dumps(write(starts[row["id"]]))},
-                num_cpus=min(cpus, 1),  # a head node may offer none
-                compute=ray.data.TaskPoolStrategy(size=int(cpus) or cluster.local_cores()),
-                label_selector={"ray.io/node-id": node},
-            )
-            for batch in shards.iter_batches(batch_size=None):
-                yield from map(pickle.loads, batch["tally"])
+            yield from cluster.ordered_map(write, starts, on_this_node=True)
 
     return mapper
 

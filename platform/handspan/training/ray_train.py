@@ -18,11 +18,11 @@ from handdata.batches import Batch
 from handnets.loop.checkpoint import LATEST
 from handnets.loop.fit import Report
 from handspan import cluster
+from handspan.cluster.ray_internals import pace_scheduler
 from handspan.env.console import say
 from handspan.env.location import Location
 from handspan.training.job import Job
 from handspan.training.mailbox import Mailbox
-from handspan.training.pacing import pace
 from handspan.training.resources import Placement
 
 _POLL_S = 0.2
@@ -45,7 +45,7 @@ def run_on_ray(
     def remaining() -> "ray.data.Dataset":
         """Called whenever the workers start, so after a failure the stream resumes with the weights."""
         cluster.configure_data()
-        pace(ray.data.DataContext.get_current())
+        pace_scheduler(ray.data.DataContext.get_current())
         mine = ray.get(shared)
         latest = mine.checkpoints.progress(LATEST)
         return mine.stream.on_ray(min(latest.step if latest else 0, mine.schedule.steps - 1))
@@ -144,4 +144,4 @@ def _worker(config: dict[str, Any]) -> None:
     try:
         job.run(send, ray.train.torch.get_device(), batches, stop)
     except (InputError, RunError) as error:  # damaged data or divergence: a retry would meet it again
-        send(getattr(error, "cause", error))
+        send(cluster.cause_of(error))
