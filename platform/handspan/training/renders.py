@@ -1,7 +1,7 @@
 """The rendered hands that a run makes for itself before it starts."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,6 +18,8 @@ from handspan.store.datasets import Dataset, Store
 from handspan.store.ingest import ingest, on_ray
 from handspan.store.reading import RowGroup, read_rows
 from handspan.training.inputs import SYNTHETIC, references
+
+_MOST_VALIDATION_ROWS = 512  # a tenth of a million would take hours to score
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,14 @@ def _fresh(render: Render, seed: int, store: Store) -> Order:
         key: [_StoredPhoto(group, at) for one in datasets for group in one.row_groups for at in range(group.rows)]
         for key, datasets in photos.items()
     }
-    return Order(render.name, render.rows, lambda: synthetic.read(render.rows, seed, clip_share=0, **stored), origin)
+    held_out = min(max(render.rows // 10, 1), _MOST_VALIDATION_ROWS)
+
+    def items() -> Iterator[Item]:
+        for number, item in enumerate(synthetic.read(render.rows, seed, clip_share=0, **stored)):
+            item.sample.split = "val" if number < held_out else "train"
+            yield item
+
+    return Order(render.name, render.rows, items, origin)
 
 
 def _opened(key: str, names: Sequence[str], store: Store) -> list[Dataset]:
