@@ -28,8 +28,9 @@ def load(model: "str | os.PathLike[str]", device: str = "cpu", fine_budget: floa
 
     `fine_budget` is the share of a stream's frames on which a model that can skip its fine encoder may run it.
     """
+    from handspan.env.installation import explaining_missing_libraries
     from handspan.registry.models import fetched, predictor_from
 
-    with fetched(os.fspath(model)) as (name, folder):
+    with explaining_missing_libraries(), fetched(os.fspath(model)) as (name, folder):
         predictor = predictor_from(folder, name, device)
     return predictor if fine_budget is None else predictor.with_fine_budget(fine_budget)
