@@ -25,6 +25,7 @@ from handnets.contract import PoseModel
 from handnets.loop.checkpoint import Checkpoints, Progress
 from handnets.loop.fit import Report
 from handnets.loop.schedule import Schedule
+from handnets.pose.part import Crops
 from handspan import cluster
 from handspan.config.recipe import Train
 from handspan.env.settings import Settings
@@ -35,7 +36,7 @@ from handspan.store.reading import read_rows
 from handspan.training.job import Job
 from handspan.training.ray_train import run_on_ray
 from handspan.training.resources import place
-from handspan.training.stream import BatchStream, Crops
+from handspan.training.stream import BatchStream
 
 _STREAMED_ROWS = 3072
 _RENDERED = 256

@@ -42,7 +42,7 @@ def final_metrics(recipe: Recipe) -> dict[str, float] | None:
         start = Start.of(recipe, settings)
         start.save(Location(folder), next(iter(inputs.values())))
         try:
-            for job in stage_jobs(recipe, start.model, Location(folder), inputs).values():
+            for job in stage_jobs(recipe, start.networks, Location(folder), inputs).values():
                 job.run(reports.append, torch.device("cuda" if torch.cuda.is_available() else "cpu"))
         except RunError:
             return None

@@ -18,11 +18,13 @@ import numpy as np
 import handspan
 from _peer import hand_from, run_peer
 from handcore.crop import Crop, CropSettings
-from handcore.predictor import CropRequest, Prediction, Predictor
+from handcore.estimator import Prediction
+from handcore.predictor import Predictor
+from handcore.requests import CropRequest
 from handdata.protocols import PROTOCOLS, score
 from handdata.sample import Row
 from handspan.env.settings import Settings
-from handspan.export.folder import on_onnx
+from handspan.export.runtimes import on_onnx
 from handspan.store.datasets import Store
 from handspan.store.reading import read_rows
 from handspan.tuning.tables import Table
@@ -45,13 +47,15 @@ Run = tuple[list[Prediction | None], dict[str, float]]  # an answer for each row
 
 
 def run_handspan(predictor: Predictor, rows: list[Row]) -> Run:
-    requests = [CropRequest.around(row.box_px, row.camera, predictor.crop, row.pixels, "unknown", {}) for row in rows]
+    requests = [
+        CropRequest.around(row.box_px, row.camera, predictor.pose.crop, row.pixels, "unknown", {}) for row in rows
+    ]
     start = time.perf_counter()
-    predictions = [predictor.predict_crops([request])[0] for request in requests]
+    predictions = [predictor.pose.estimate([request])[0] for request in requests]
     whole_ms, seconds = 1000 * (time.perf_counter() - start) / len(rows), []
     for request, prediction in list(zip(requests, predictions, strict=True))[:40]:
         start = time.perf_counter()
-        predictor.predict_crops([CropRequest.of(request.crops[0], request.pixels[0], prediction.hand.side, {})])
+        predictor.pose.estimate([CropRequest.of(request.crops[0], request.pixels[0], prediction.hand.side, {})])
         seconds.append(time.perf_counter() - start)
     return [*predictions], {"ms_per_hand": whole_ms, "ms_per_crop": 1000 * float(np.median(seconds))}
 

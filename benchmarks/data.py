@@ -22,12 +22,13 @@ from handcore.crop import CropSettings
 from handcore.images import encode_jpeg
 from handdata.batches import Augmentation
 from handdata.rendering.scene import Scene
+from handnets.pose.part import Crops
 from handspan import cluster
 from handspan.env.settings import Settings
 from handspan.readers import reader_for, synthetic
 from handspan.store.datasets import Store
 from handspan.store.ingest import ingest, on_ray
-from handspan.training.stream import BatchStream, Crops
+from handspan.training.stream import BatchStream
 
 _CAMERAS, _FRAMES = 100, 500  # of each generated InterHand capture
 

@@ -11,14 +11,15 @@ from collections.abc import Sequence
 import numpy as np
 
 import handspan
-from handcore.predictor import CropRequest, Prediction, Predictor
+from handcore.estimator import Prediction
+from handcore.predictor import Predictor
+from handcore.requests import CropRequest
+from handdata.compute import compute_scores
 from handdata.protocols import PROTOCOLS, score
 from handdata.sample import Sample
+from handdata.walk import Walk, crop_requests_of, track_order
 from handspan.env.settings import Settings
-from handspan.evaluation.compute import compute_scores
-from handspan.evaluation.predictions import crop_requests_of
-from handspan.evaluation.walk import Walk, track_order
-from handspan.export.folder import on_onnx
+from handspan.export.runtimes import on_onnx
 from handspan.store.datasets import Store
 from handspan.store.reading import read_rows
 from handspan.tuning.tables import Table
@@ -30,7 +31,7 @@ _COLUMNS = ("mpjpe_mm", "accel_mm", "fine_share", "compute_share", "ms_per_frame
 def forced(model: Predictor, requests: Sequence[CropRequest], firsts: np.ndarray, fine: np.ndarray) -> list[Prediction]:
     settings, predictions = [model.with_fine_budget(0), model.with_fine_budget(1)], []
     for request, first, choice in zip(requests, firsts, fine.tolist(), strict=True):
-        predictions += settings[choice].predict_crops([request.after(None if first else predictions[-1])])
+        predictions += settings[choice].pose.estimate([request if first else predictions[-1].followed_by(request)])
     return predictions
 
 
@@ -52,18 +53,20 @@ def compare(
 
     def note(name: str, predictions: list[Prediction]) -> int:
         runs[name].append(
-            score(predictions, samples, PROTOCOLS["default"]).values | compute_scores(predictions, model.cost)
+            score(predictions, samples, PROTOCOLS["default"]).values | compute_scores(predictions, model.pose.cost)
         )
         return sum(bool(prediction.fine) for prediction in predictions)
 
     for repeat in range(_REPEATS):
         for name, budget in (("always coarse", 0), ("always fine", 1)):
-            note(name, Walk(model.with_fine_budget(budget)).predictions(requests, samples))
-        count = note("learned gate", Walk(model).predictions(requests, samples))
+            note(name, Walk(model.with_fine_budget(budget).pose).predictions(requests, samples))
+        count = note("learned gate", Walk(model.pose).predictions(requests, samples))
         for name, fine in blind_policies(firsts, count, repeat).items():
             note(name, forced(model, requests, firsts, fine))
     for budget in budgets:
-        note(f"learned gate, budget {budget:g}", Walk(model.with_fine_budget(budget)).predictions(requests, samples))
+        note(
+            f"learned gate, budget {budget:g}", Walk(model.with_fine_budget(budget).pose).predictions(requests, samples)
+        )
     return runs
 
 
@@ -75,12 +78,12 @@ def main() -> None:
     parser.add_argument("--torch", action="store_true", help="run the model as it is, not as an export")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
-    model = handspan.load(options.model)
+    model = handspan.load(options.model, runtime="torch" if options.torch else None)
     if not options.torch:
         model = on_onnx(model)
     rows = read_rows(Store(Settings.from_environment().storage).open(options.data, ("test", "val")).row_groups)
     rows = [rows[at] for at in track_order([row.sample for row in rows])]
-    requests = crop_requests_of(rows, model.crop, PROTOCOLS["default"])
+    requests = crop_requests_of(rows, model.pose.crop, PROTOCOLS["default"])
     runs = compare(model, requests, [row.sample for row in rows], options.budgets)
     means = {
         name: {key: float(np.mean([run[key] for run in these])) for key in _COLUMNS} for name, these in runs.items()

@@ -125,7 +125,10 @@ def main() -> None:
         )
         folder = stack.enter_context(TemporaryDirectory())
         export(open_model(given.model), Path(folder))
-        local = {"in process, torch": handspan.load(given.model), "in process, ONNX": exported.load(folder)}
+        local = {
+            "in process, torch": handspan.load(given.model, runtime="torch"),
+            "in process, ONNX": exported.load(folder),
+        }
         record = {"image": base64.b64encode(picture).decode(), **fields}
         form = encode_multipart_formdata({"image": ("hand", picture), **fields})
         as_json = json.dumps({"dataframe_records": [record]}).encode()

@@ -24,15 +24,16 @@ from _peer import hand_from, run_peer
 from handcore.camera import Camera
 from handcore.crop import Crop, CropSettings
 from handcore.detector import centre_distance, xys_of
+from handcore.estimator import Prediction
 from handcore.hand import Hand
 from handcore.images import decode
-from handcore.predictor import Prediction, Predictor
+from handcore.predictor import Predictor
 from handcore.skeleton import tight_box
+from handdata.detection import beside
 from handdata.items import Item
 from handdata.protocols import PROTOCOLS, score
 from handdata.sample import Sample
-from handspan.evaluation.detection import beside
-from handspan.export.folder import on_onnx
+from handspan.export.runtimes import on_onnx
 from handspan.media.inputs import find_pictures
 from handspan.media.video import open_video
 from handspan.readers import mhp

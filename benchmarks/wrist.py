@@ -10,10 +10,10 @@ import numpy as np
 
 import handspan
 from handcore.camera import Camera
-from handcore.predictor import CropRequest
+from handcore.requests import CropRequest
 from handcore.skeleton import WRIST, hand_length_of
+from handdata.walk import Walk
 from handspan.env.settings import Settings
-from handspan.evaluation.walk import Walk
 from handspan.store.datasets import Store
 from handspan.store.reading import read_rows
 
@@ -37,9 +37,9 @@ def main() -> None:
             camera = row.camera if "intrinsics" in known else Camera.assumed(*row.size)
             length = float(np.median(lengths[row.sample.subject])) if "hand_length" in known else None
             requests.append(
-                CropRequest.around(row.box_px, camera, predictor.crop, row.pixels, row.sample.side, {}, length)
+                CropRequest.around(row.box_px, camera, predictor.pose.crop, row.pixels, row.sample.side, {}, length)
             )
-        predictions = Walk(predictor).predictions(requests, [row.sample for row in rows])
+        predictions = Walk(predictor.pose).predictions(requests, [row.sample for row in rows])
         error = np.array([prediction.hand.wrist_mm for prediction in predictions]) - truth
         whole, across = (np.linalg.norm(error[:, :axes], axis=1).mean() for axes in (3, 2))
         print(

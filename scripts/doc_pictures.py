@@ -14,11 +14,12 @@ from handcore.crop import Crop
 from handcore.images import encode_jpeg
 from handdata import sheets
 from handdata.protocols import PROTOCOLS
+from handdata.sheets import evenly
 from handspan.env.settings import Settings
 from handspan.evaluation import charts
 from handspan.evaluation.results import evaluate, labels_of
 from handspan.store.datasets import Store
-from handspan.store.reading import evenly, rows_at
+from handspan.store.reading import rows_at
 
 _OUT = Path(__file__).parents[1] / "docs/pictures"
 _HANDS = 12

@@ -5,6 +5,9 @@ import pytest
 from hypothesis import settings as hypothesis_settings
 
 import handspan  # noqa: F401  (turns telemetry off before anything imports Ray or MLflow)
+from handcore.cards import POSE
+from handnets.packaging.folder import Part
+from handspan.registry.models import open_model
 from helpers import ingest_here
 from services import s3_server
 
@@ -87,14 +90,13 @@ def model_folder(tmp_path_factory):
     from helpers import tiny_model, trained_on
 
     folder = tmp_path_factory.mktemp("model")
-    save_model(tiny_model(), folder, trained_on(groups=["synthetic/0/3"]))
+    save_model({POSE: Part(tiny_model(), trained_on(groups=["synthetic/0/3"]))}, folder)
     return folder
 
 
 @pytest.fixture(scope="session")
 def export_folder(model_folder, tmp_path_factory):
     from handspan.export.folder import export
-    from handspan.registry.models import open_model
 
     folder = tmp_path_factory.mktemp("export")
     export(open_model(str(model_folder)), folder)

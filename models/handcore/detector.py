@@ -6,18 +6,17 @@ image pyramid, refines each proposal at the size that the network sees best, and
 A `box_xys` is x, y and size in pixels: the centre of the tight box round a hand's joints, and that box's longer side.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
 
+from handcore.backends import Backend
 from handcore.hand import Hand
 from handcore.skeleton import hand_length_of
 
-# [N, H, W, 3] uint8 pictures to [N, H / STRIDE, W / STRIDE, 4]: each cell's probability of lying at the centre of a
-# hand, and that hand's x, y and size.
-DetectorBackend = Callable[[np.ndarray], np.ndarray]
 STRIDE = 8
 HAND_PX = (18, 84)  # the sizes that the network learns
 
@@ -25,7 +24,6 @@ SCORE_THRESHOLD = 0.7  # at which a hand is reported
 # The threshold rises through these scores as the pose model's expected error, in hand lengths, does through these.
 _SCORE_THRESHOLDS = (SCORE_THRESHOLD, 0.97, 0.99)
 _RELATIVE_ERRORS = (0.11, 0.18, 0.3)
-_PROPOSAL_THRESHOLD = 0.3
 _MOST_PROPOSALS = 12
 
 _PYRAMID_PX = (288, 160, 80)  # the picture's longer side at each level
@@ -85,8 +83,26 @@ def nms(detections: Sequence[Detection], within: float = _NMS_DISTANCE) -> list[
 
 
 @dataclass(frozen=True)
+class DetectorThresholds:
+    """They are stored with the model."""
+
+    score: float = SCORE_THRESHOLD  # at which a hand is reported
+    proposal: float = 0.3  # at which a cell is worth a close look
+
+
+@dataclass(frozen=True)
 class Detector:
-    backend: DetectorBackend
+    backend: Backend
+    thresholds: DetectorThresholds = DetectorThresholds()
+
+    @classmethod
+    def described(cls, backend: Backend, facts: Mapping[str, Any]) -> "Detector":
+        """From its entry in a model's card."""
+        return cls(backend, DetectorThresholds(**facts.get("thresholds", {})))
+
+    def cells(self, pictures: np.ndarray) -> np.ndarray:
+        """[N, H / STRIDE, W / STRIDE, 4]: each cell's probability of being a hand's centre, and that hand's box."""
+        return self.backend(pictures, {})["cells"]
 
     def find(self, image: np.ndarray, besides: Sequence[np.ndarray] = ()) -> list[Detection]:
         """The hands in an RGB picture, surest first, except those in the boxes `besides`."""
@@ -98,16 +114,16 @@ class Detector:
             large = (one for one in detections if one.box_xys[2] >= HAND_PX[0])
             return nms([one for one in large if one.score >= threshold and is_new(one)])
 
-        proposals = kept(self._proposals(image), _PROPOSAL_THRESHOLD)[:_MOST_PROPOSALS]
-        refined = kept(self.refine(image, [one.box_xys for one in proposals]), _PROPOSAL_THRESHOLD)
-        return kept([self._score_with_flips(image, one.box_xys) for one in refined], SCORE_THRESHOLD)
+        proposals = kept(self._proposals(image), self.thresholds.proposal)[:_MOST_PROPOSALS]
+        refined = kept(self.refine(image, [one.box_xys for one in proposals]), self.thresholds.proposal)
+        return kept([self._score_with_flips(image, one.box_xys) for one in refined], self.thresholds.score)
 
     def refine(self, image: np.ndarray, boxes_xys: Sequence[np.ndarray]) -> list[Detection]:
         """The likeliest hand near each box, however low its score."""
         if not len(boxes_xys):
             return []
         views = [_View.around(image, box_xys) for box_xys in boxes_xys]
-        found = map(_most_central, self.backend(np.stack([view.pixels for view in views])))
+        found = map(_most_central, self.cells(np.stack([view.pixels for view in views])))
         return [Detection(view.to_source(one.box_xys), one.score) for one, view in zip(found, views, strict=True)]
 
     def _score_with_flips(self, image: np.ndarray, box_xys: np.ndarray) -> Detection:
@@ -117,7 +133,7 @@ class Detector:
         """
         view = _View.around(image, box_xys)
         flips = np.stack([view.pixels, view.pixels[::-1, ::-1], view.pixels.swapaxes(0, 1)])
-        found = [_most_central(cells) for cells in self.backend(flips)]
+        found = [_most_central(cells) for cells in self.cells(flips)]
         score = np.prod([one.score for one in found]) ** (1 / len(found))
         return Detection(view.to_source(found[0].box_xys), float(score))
 
@@ -125,9 +141,9 @@ class Detector:
         """The local maxima of the score at each level of the pyramid."""
         proposals = []
         for view in _pyramid(image):
-            grid = self.backend(view.pixels[None])[0]  # [h, w, 4]
+            grid = self.cells(view.pixels[None])[0]  # [h, w, 4]
             scores = grid[..., 0]
-            peaks = (scores >= _PROPOSAL_THRESHOLD) & (scores == cv2.dilate(scores, np.ones((3, 3))))
+            peaks = (scores >= self.thresholds.proposal) & (scores == cv2.dilate(scores, np.ones((3, 3))))
             cells = grid.reshape(-1, 4).astype(float)
             for at in np.flatnonzero(peaks).tolist():
                 proposals.append(Detection(view.to_source(_box_voting(cells, at)), cells[at, 0]))

@@ -74,6 +74,10 @@ class TrainingRun:
         terms = [one.licence for one in self.starting_weights] + [one.licence for one in trained_on]
         return {one for one in (*terms, *(one.labeller_licence for one in trained_on)) if one}
 
+    def joined(self, other: "TrainingRun") -> "TrainingRun":
+        weights = dict.fromkeys(self.starting_weights + other.starting_weights)
+        return replace(self, starting_weights=(*weights,), datasets=(*dict.fromkeys(self.datasets + other.datasets),))
+
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> "TrainingRun":
         config = values.get("config", {})
@@ -143,17 +147,31 @@ class Lineage:
         """Of all that the weights learned from: starting weights, training data and the models that labelled it."""
         return sorted({licence for run in self.runs for licence in run.licences})
 
+    def validation_sets(self) -> list[str]:
+        """Those that chose the pose network's weights, in the last stage that trained it."""
+        for run in self.runs:
+            if used := [one for one in run.datasets if not one.stage.startswith("(")]:  # "(PART)" is another part's
+                return [one.name for one in used if one.role == "val" and one.stage == used[-1].stage]
+        return []
+
     def then(self, run: TrainingRun, groups: Iterable[str]) -> "Lineage":
         return Lineage((run, *self.runs), self.training_groups | Groups.of(groups))
 
     def named(self, model: str) -> "Lineage":
         """As an ancestor's, which a later run knows by that name."""
         newest, *earlier = self.runs or [TrainingRun()]
-        return replace(self, runs=(replace(newest, model=model), *earlier))
+        return replace(self, runs=(replace(newest, model=newest.model or model), *earlier))
 
     def __or__(self, other: "Lineage") -> "Lineage":
-        more = (run for run in other.runs if run not in self.runs)
-        return Lineage((*self.runs, *more), self.training_groups | other.training_groups)
+        """Of two parts together. A run that trained both stands once."""
+        runs = list(self.runs)
+        for run in other.runs:
+            same = [at for at, mine in enumerate(runs) if mine == run or (run.run_id and mine.run_id == run.run_id)]
+            if same:
+                runs[same[0]] = runs[same[0]].joined(run)
+            else:
+                runs.append(run)
+        return Lineage(tuple(runs), self.training_groups | other.training_groups)
 
     def to_json(self, *, groups: bool = True) -> dict[str, Any]:
         newest, *ancestors = map(asdict, self.runs or [TrainingRun()])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from handcore.detector import centre_distance, passes_threshold, relative_error, xys_of
-from handcore.predictor import Prediction
+from handcore.estimator import Prediction
 from handcore.skeleton import tight_box
 from handcore.smoothing import PoseSmoother
 
@@ -91,6 +91,8 @@ class Track:
 
     def handedness_due(self) -> bool:
         """Whether to spend a second crop, on this frame, on the other side."""
+        if self.prediction.presence is not None:  # such a network tells the side in every pass
+            return self.prediction.side_logit < 0
         if self.frames < _SIDE_FRAMES or self.side_votes < _MAX_VOTE:
             return True
         unsure = self.side_votes < _MAX_SIDE_VOTES / 2 or self.prediction.side_logit < 0
@@ -138,7 +140,7 @@ def _has_low_uncertainty(prediction: Prediction) -> bool:
 def _vote(own: Prediction, other: Prediction | None) -> float:
     """For `own`'s side. An uncertain pose says little about its side, so its vote counts for less."""
     if not other:
-        return 0.0
+        return 0.0 if own.presence is None else float(np.clip(own.side_logit, -_MAX_VOTE, _MAX_VOTE))
     error = min(relative_error(own.hand), relative_error(other.hand))
     weight = np.interp(error, (_LOW_UNCERTAINTY, 2 * _LOW_UNCERTAINTY), (1, _UNCERTAIN_VOTE_WEIGHT))
     return float(weight * np.clip(own.side_logit - other.side_logit, -_MAX_VOTE, _MAX_VOTE))

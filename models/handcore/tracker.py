@@ -11,16 +11,27 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from handcore.camera import Camera
-from handcore.detector import SCORE_THRESHOLD, Detection, centre_distance, nms, relative_error, xys_of, xyxy_of
+from handcore.detector import (
+    SCORE_THRESHOLD,
+    Detection,
+    Detector,
+    centre_distance,
+    nms,
+    relative_error,
+    xys_of,
+    xyxy_of,
+)
 from handcore.errors import InputError
+from handcore.estimator import PoseEstimator
 from handcore.hand import Hand
 from handcore.hints import Hints, require_on_picture
-from handcore.predictor import Predictor, checked_image
+from handcore.pipeline import accepted, detected_request
+from handcore.requests import checked_image, request_at, whole_box
 from handcore.skeleton import other_side
 from handcore.smoothing import PoseSmoother, Smoothing
 from handcore.track import UNSCORED, SidePredictions, Track, xys_of_pose
@@ -45,10 +56,21 @@ _DETECTOR_SHARE = 0.2
 _DETECTOR_SHARE_PER_SIZE = 2
 
 
+class Networks(Protocol):
+    """A `Predictor`."""
+
+    @property
+    def pose(self) -> PoseEstimator: ...
+
+    @property
+    def detector(self) -> Detector | None: ...
+
+
 @dataclass(frozen=True, eq=False)
 class _Candidate(Detection):
     of: Track | None = None  # the track that led to it
     predictions: SidePredictions | None = None  # as that track, if the pose model has run here already
+    detected: bool = True  # if not, it is the caller's box or the whole picture
 
     @property
     def sure(self) -> bool:
@@ -58,7 +80,7 @@ class _Candidate(Detection):
 
 class Tracker:
     def __init__(
-        self, predictor: Predictor, *, max_hands: int = 2, smooth: bool | Smoothing = True, **hints: Any
+        self, predictor: Networks, *, max_hands: int = 2, smooth: bool | Smoothing = True, **hints: Any
     ) -> None:
         """`hints` are the arguments of `Predictor.predict`. A `box`, in the first frame, or a `side` means one hand.
 
@@ -78,7 +100,7 @@ class Tracker:
         self._time_s = self._searched_s = -math.inf
         self.seconds: dict[str, float] = {}  # what each stage took on the last frame
 
-    def use(self, predictor: Predictor) -> None:
+    def use(self, predictor: Networks) -> None:
         """Goes on with another model. Hands keep their identities."""
         if predictor is not self._predictor:
             self._predictor = predictor
@@ -171,9 +193,9 @@ class Tracker:
 
     def _without_detector(self, image: np.ndarray) -> _Candidate:
         """With nothing to say that the hand is still there, a crop that strays starts again where it began."""
-        first_xys = xys_of(self._predictor.whole_box(image) if self._hints.box is None else self._hints.box)
+        first_xys = xys_of(whole_box(image, self._predictor.pose.crop) if self._hints.box is None else self._hints.box)
         if not self._tracks:
-            return _Candidate(first_xys, UNSCORED)
+            return _Candidate(first_xys, UNSCORED, detected=False)
         track = self._tracks[0]
         centre_px, size_px = track.box_xys[:2], track.box_xys[2]
         on_picture = (centre_px >= 0).all() and (centre_px < image.shape[1::-1]).all()
@@ -211,8 +233,14 @@ class Tracker:
         return near and (one.sure or not track.is_lost)
 
     def _start_tracks(self, image: np.ndarray, candidates: Sequence[_Candidate], room: int) -> list[Track]:
-        requests = [self._predictor.request_for(image, one, self._hints) for one in candidates]
-        predictions = self._predictor.likeliest(self._predictor.predict_crops(requests), self._hints)
+        pose, hints = self._predictor.pose, self._hints
+        requests = [
+            detected_request(image, one, hints, pose)
+            if one.detected
+            else request_at(image, xyxy_of(one.box_xys), hints, pose.crop)
+            for one in candidates
+        ]
+        predictions = accepted(pose.estimate(requests), hints, pose)
         tracks = []
         for prediction in predictions[:room]:
             smoother = PoseSmoother(self._smoothing) if self._smoothing else None
@@ -228,12 +256,12 @@ class Tracker:
         if one.predictions and one.of is track and not both_sides:
             return one.predictions
         like_px = track.joints_at(one.box_xys) if one.of is track and not track.is_lost else None
-        request = self._predictor.request_at(image, xyxy_of(one.box_xys), self._hints, {}, like_px)
+        request = request_at(image, xyxy_of(one.box_xys), self._hints, self._predictor.pose.crop, like_px)
         side = track.prediction.hand.side
         requests = [request.as_side(side, track.prediction.state)]
         if len(request.crops) > 1 and (both_sides or track.handedness_due()):
             requests.append(request.as_side(other_side(side), {}))
-        own, *other = self._predictor.predict_crops(requests)
+        own, *other = self._predictor.pose.estimate(requests)
         return own, other[0] if other else None
 
     def _reported(self, track: Track, camera: Camera, seconds: float) -> Hand:

@@ -127,7 +127,7 @@ def make_collages(
 ) -> Batch:
     """A picture for each row. `complete` says of each row that its picture has no other hand.
 
-    crops [B,1,H,W,3]; boxes_xys [B,M,3], zero where there are fewer hands, and whether each is clear [B,M];
+    crops [B,H,W,3]; boxes_xys [B,M,3], zero where there are fewer hands, and whether each is clear [B,M];
     unchecked [B,H/8,W/8], true where the picture may show hands that have no label.
     """
     layers = list(map(Layer.stored, rows, complete))
@@ -198,8 +198,7 @@ def _finished(collage: Collage, rng: np.random.Generator) -> Batch:
         clear[at] = shows.mean() >= _CLEAR
     unchecked = np.asarray(collage.unchecked)[STRIDE // 2 :: STRIDE, STRIDE // 2 :: STRIDE] > 0.5
     return {
-        "crops": pixels[None],
-        "continues_track": np.zeros(1, bool),
+        "crops": pixels,
         "boxes_xys": boxes_xys,
         "clear": clear,
         "unchecked": unchecked,

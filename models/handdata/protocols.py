@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from handcore.errors import InputError, choices
-from handcore.predictor import Prediction
+from handcore.estimator import Prediction
 from handcore.skeleton import JOINT_NAMES, JOINTS, MIDDLE_MCP, MIDDLE_PIP, TIPS, WRIST, known
 from handdata import metrics
 from handdata.sample import Sample

@@ -11,6 +11,7 @@ from handcore.images import decode
 from handcore.skeleton import Side, unknown_joints
 
 NO_HAND = "no hand"  # the `box_from` of a picture that shows none
+OTHER_HAND = "+other"  # ends the `source` of a rendered row that shows a second hand, which has no label
 SPLITS = ("train", "val", "test")
 SPLIT_NAMES = {
     **{split: split for split in SPLITS},

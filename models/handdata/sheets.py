@@ -43,3 +43,8 @@ def heat_tile(pixels: np.ndarray, weights: np.ndarray, text: str) -> np.ndarray:
     heat = cv2.resize((weights / max(weights.max(), 1e-12)).astype(np.float32), size)
     colours = cv2.applyColorMap((255 * heat).astype(np.uint8), cv2.COLORMAP_INFERNO)[..., ::-1]
     return caption((0.4 * cv2.resize(pixels, size) + 0.6 * colours).astype(np.uint8), text)
+
+
+def evenly(count: int, among: int) -> list[int]:
+    """Up to `count` evenly spaced places below `among`."""
+    return np.linspace(0, among - 1, min(count, among)).round().astype(int).tolist()

@@ -4,16 +4,18 @@ Shapes: B rows, T pictures of each, H and W the crop's size. Everything is in th
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
+from handcore.backends import NEXT
 from handcore.crop import CropSettings
 from handcore.errors import InputError, choices
+from handcore.estimator import FINE_BUDGET
 from handcore.skeleton import JOINTS
-from handnets.catalog import ModelSettings
 
 State = dict[str, Tensor]  # each [B, width], float32
 TensorBatch = dict[str, Tensor]  # the keys of handdata.batches.Batch
@@ -38,13 +40,26 @@ class Losses:
 
 
 class Network(nn.Module, ABC):
-    """What `fit` trains: a pose model, or the detector."""
+    """What `fit` trains and a backend runs: the network of any part."""
 
+    settings: Any  # a frozen dataclass of JSON values, whose `build` made it
     frozen: tuple[str, ...] = ()
     progress = 1.0  # the share of its stage's steps that training has done, for losses that change over time
 
     @abstractmethod
-    def forward(self, crops: Tensor, state: State, continues_track: Tensor | None = None) -> tuple[Any, State]: ...
+    def on_batch(self, forward: Callable[..., Any], batch: TensorBatch) -> Any:
+        """What `losses` reads. `forward` is this network, perhaps wrapped to train on several workers."""
+
+    @abstractmethod
+    def infer(self, pictures: Tensor, state: State) -> dict[str, Tensor]:
+        """What a `handcore.backends.Backend` computes, in tensors."""
+
+    def start(self) -> State:
+        """One row of the state before a stream's first picture. A network with no memory has none.
+
+        One that can skip work reads its setting from the key `handcore.estimator.FINE_BUDGET`.
+        """
+        return {}
 
     @abstractmethod
     def losses(self, output: Any, batch: TensorBatch) -> Losses:
@@ -73,18 +88,29 @@ class Network(nn.Module, ABC):
 class PoseModel(Network):
     template_mm: Tensor  # [21, 3], the mean training pose
 
-    def __init__(self, settings: ModelSettings, crop: CropSettings) -> None:
+    def __init__(self, settings: Any, crop: CropSettings) -> None:
         super().__init__()
         self.settings = settings
         self.crop = crop
         self.register_buffer("template_mm", torch.zeros(JOINTS, 3))
 
-    def start(self) -> State:
-        """One row of the state before a stream's first picture. A model with no memory has none.
+    def on_batch(self, forward: Callable[..., Any], batch: TensorBatch) -> Output:
+        # Pixels travel as uint8, and their [H, W, 3] layout is already channels-last.
+        return forward(batch["crops"].permute(0, 1, 4, 2, 3), {}, batch["continues_track"])[0]
 
-        A model that can skip work reads its setting from the key `handcore.predictor.FINE_BUDGET`.
-        """
-        return {}
+    def infer(self, pictures: Tensor, state: State) -> dict[str, Tensor]:
+        output, state = self(as_clips(pictures), state)
+        tensors = {
+            "joints_mm": output.joints_mm,
+            "joints_px": output.joints_px,
+            "side_logit": output.side_logit,
+            **{f"{name}_mm": pose for name, pose in output.intermediate_mm.items()},
+            "fine": output.fine,
+            "expected_error": output.expected_error_mm,
+            "presence_logit": output.presence_logit,
+        }
+        given = {name: tensor[:, 0] for name, tensor in tensors.items() if tensor is not None}
+        return given | {NEXT + name: tensor for name, tensor in state.items() if name != FINE_BUDGET}
 
     @abstractmethod
     def forward(self, crops: Tensor, state: State, continues_track: Tensor | None = None) -> tuple[Output, State]:
@@ -97,3 +123,8 @@ class PoseModel(Network):
     def joint_maps(self, crops: Tensor) -> Tensor | None:
         """[B, 21, h, w] maps of where the model looks for each joint in [B, T, 3, H, W], if it has any."""
         return None
+
+
+def as_clips(crops: Tensor) -> Tensor:
+    """[N, H, W, 3] crops as [N, 1, 3, H, W]."""
+    return crops.permute(0, 3, 1, 2)[:, None]

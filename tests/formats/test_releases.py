@@ -100,7 +100,7 @@ def assert_answers_as_then(predictor, requests, then):
         assert_same_hands(hands(predictor.stream(), 3 * requests[:1]), then["stream"])
     if "finder_cells" in then:
         # A toy detector is sure of no hand, so its network's output stands in for what it finds.
-        cells = predictor.detector.backend(np.ascontiguousarray(picture("0.png")[None, 64:160, 64:160]))
+        cells = predictor.detector.cells(np.ascontiguousarray(picture("0.png")[None, 64:160, 64:160]))
         np.testing.assert_allclose(cells, then["finder_cells"], rtol=1e-3, atol=1e-3)
     assert set(then["lineage"]["licences"]) <= set(predictor.lineage.licences)
 

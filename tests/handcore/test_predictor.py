@@ -9,6 +9,7 @@ import pytest
 import handspan
 from handcore.camera import Camera
 from handcore.crop import Crop, CropSettings
+from handcore.estimator import PoseEstimator
 from handcore.predictor import Predictor
 from handcore.skeleton import tight_box
 from handdata.rendering.scene import SIZE, Scene
@@ -49,7 +50,7 @@ def test_a_perfect_network_gives_the_labels_back_and_picks_the_side(side):
             "side_logit": np.array([np.array_equal(one, crop.pixels(IMAGE)) for one in crops]),
         }
 
-    [hand] = Predictor(oracle, settings).predict(IMAGE, BOX, SCENE.camera.intrinsics)
+    [hand] = Predictor(PoseEstimator(oracle, settings)).predict(IMAGE, BOX, SCENE.camera.intrinsics)
     assert (hand.side, list(hand.assumed)) == (side, ["side", "hand_length"])
     np.testing.assert_allclose(hand.joints_mm + hand.wrist_mm, joints, atol=1e-3)
     np.testing.assert_allclose(hand.joints_px, PIXELS, atol=1e-3)
@@ -94,7 +95,7 @@ def test_bad_input_names_its_cause(predictor, arguments, cause):
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
-        (lambda card: card.update(format_version=2), "newer"),
+        (lambda card: card.update(format_version=99), "newer"),
         (lambda card: card["parts"]["pose"]["settings"].update(backbone="hf-hub:someone/resnet18"), "no model"),
     ],
 )

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import puppets
-from handcore.detector import Detector
 from handcore.errors import InputError
 from handcore.skeleton import bone_lengths
 from handcore.smoothing import OneEuro, Smoothing
+from helpers import detector_of, with_pose
 from puppets import GREEN, RED, WIDTH, centre, frame
 
 
@@ -87,12 +87,12 @@ def test_a_doubtful_hand_needs_several_frames_and_is_dropped_when_doubt_prevails
 
     def seeing(score, error_mm):
         def cells(pictures):
-            return model.detector.backend(pictures) * (score / 0.95, 1, 1, 1)
+            return model.detector.cells(pictures) * (score / 0.95, 1, 1, 1)
 
         def backend(crops, state):
-            return model.backend(crops, state) | {"expected_error": np.full((len(crops), 21), error_mm)}
+            return model.pose.backend(crops, state) | {"expected_error": np.full((len(crops), 21), error_mm)}
 
-        return replace(model, backend=backend, detector=Detector(cells))
+        return replace(with_pose(model, backend=backend), detector=detector_of(cells))
 
     def shown(*models):
         tracker = model.tracker()
@@ -124,8 +124,8 @@ def test_a_few_odd_frames_do_not_turn_the_side_but_a_wrong_first_guess_is_correc
 
 def test_each_track_carries_its_own_state():
     model, states = puppets.predictor(), []
-    spied = replace(
-        model, backend=lambda crops, state: states.append(state["frames"][0, 0]) or model.backend(crops, state)
+    spied = with_pose(
+        model, backend=lambda crops, state: states.append(state["frames"][0, 0]) or model.pose.backend(crops, state)
     )
     tracker = spied.tracker()
     for at in range(20):
@@ -197,10 +197,10 @@ def test_a_bad_time_is_refused_and_loses_nothing(time_s):
 
 def test_a_detector_that_sees_hands_everywhere_is_bounded():
     def everywhere(pictures):
-        cells = puppets.predictor().detector.backend(pictures)
+        cells = puppets.predictor().detector.cells(pictures)
         cells[..., 0], cells[..., 3] = 0.99, 30
         return cells
 
-    model = replace(puppets.predictor(), detector=Detector(everywhere))
+    model = replace(puppets.predictor(), detector=detector_of(everywhere))
     assert 3 < len(model.predict(frame())) <= 12
     assert len(model.tracker(max_hands=3).update(frame())) == 3

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from handcore.errors import InputError
+from handcore.estimator import Prediction
 from handcore.hand import Hand
-from handcore.predictor import Prediction
 from handcore.skeleton import TIPS
 from handdata import metrics
 from handdata.protocols import PROTOCOLS, score

@@ -10,22 +10,24 @@ import torch
 
 import handspan
 from handcore import exported
+from handcore.cards import POSE
 from handcore.errors import InputError
 from handcore.skeleton import tight_box
 from handdata.batches import Augmentation, clip_at, make_batch
 from handdata.protocols import PROTOCOLS
 from handdata.rendering.scene import Scene
+from handdata.walk import Walk, crop_requests_of
 from handnets.ace import gate
 from handnets.ace.settings import AceLoss, AceSettings
 from handnets.loop.schedule import Schedule
 from handnets.loop.step import Stepper
-from handnets.packaging.folder import predictor_of, save_model
+from handnets.packaging.folder import Part, predictor_of, save_model
+from handnets.pose.facts import estimator_of
 from handspan.config.campaign import load_campaign
 from handspan.config.loading import load_recipe
 from handspan.config.recipe import model_settings
 from handspan.env.settings import Settings
-from handspan.evaluation.predictions import crop_requests_of, predict_dataset
-from handspan.evaluation.walk import Walk
+from handspan.evaluation.predictions import predict_dataset
 from handspan.export.folder import export
 from handspan.readers import synthetic
 from handspan.registry.models import open_model
@@ -33,7 +35,7 @@ from handspan.store.reading import read_rows
 from handspan.training.start import Start
 from handspan.tuning.tables import result_files
 from handspan.tuning.trials import Trial
-from helpers import TINY_ACE, ingest_here, right_hand, rows_of, run_json, trained_on
+from helpers import TINY_ACE, ingest_here, right_hand, rows_of, run_json
 
 FRAMES = 12
 
@@ -72,7 +74,7 @@ def clip_batch(model, frames=4):
 @pytest.fixture(scope="module")
 def ace_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ace")
-    save_model(tiny_ace(), folder, trained_on())
+    save_model({POSE: Part(tiny_ace())}, folder)
     return folder
 
 
@@ -182,7 +184,7 @@ def test_evaluation_walks_tracks_in_order_wherever_they_are_stored_and_restarts_
     del items[9]
     np.random.default_rng(0).shuffle(items)
     monkeypatch.setattr("handspan.evaluation.predictions._GROUPS_AT_ONCE", 3)
-    dataset, model = ingest_here(items, synthetic.ORIGIN, split="test"), predictor_of(tiny_ace())
+    dataset, model = ingest_here(items, synthetic.ORIGIN, split="test"), predictor_of({POSE: Part(tiny_ace())})
     rows, protocol = read_rows(dataset.row_groups), PROTOCOLS["default"]
     predictions = predict_dataset(model, dataset, protocol, Settings.from_environment())
     found = {
@@ -192,18 +194,19 @@ def test_evaluation_walks_tracks_in_order_wherever_they_are_stored_and_restarts_
     rows.sort(key=lambda row: (row.sample.track, row.sample.frame))
     for run in (rows[:9], rows[9:19], rows[19:]):
         previous = None
-        for row, query in zip(run, crop_requests_of(run, model.crop, protocol), strict=True):
-            [previous] = model.predict_crops([query.after(previous)])
+        for row, query in zip(run, crop_requests_of(run, model.pose.crop, protocol), strict=True):
+            [previous] = model.pose.estimate([previous.followed_by(query) if previous else query])
             assert np.array_equal(found[row.sample.track, row.sample.frame], previous.hand.joints_mm)
     stills = [replace(row.sample, track=None) for row in rows]
     assert all(
-        prediction.fine for prediction in Walk(model).predictions(crop_requests_of(rows, model.crop, protocol), stills)
+        prediction.fine
+        for prediction in Walk(model.pose).predictions(crop_requests_of(rows, model.pose.crop, protocol), stills)
     )
 
 
 def test_evaluate_counts_the_compute_and_plots_the_gate(ace_folder, cli, tmp_path):
     ingest_here(synthetic.read(20, clip_share=1), synthetic.ORIGIN, "clip", "test")
-    cost, report = handspan.load(ace_folder).cost, tmp_path / "report.html"
+    cost, report = handspan.load(ace_folder).pose.cost, tmp_path / "report.html"
     never, own, always = (
         json.loads(cli("evaluate", ace_folder, "--data", "clip", "--json", "--report", report, *budget)[1])
         for budget in (["--fine-budget", 0], [], ["--fine-budget", 1])
@@ -223,7 +226,7 @@ def test_the_export_branches_round_the_fine_encoder_and_streams_like_the_origina
     export(open_model(str(ace_folder)), tmp_path / "out")
     frames, original, copy = video(1, 10), handspan.load(ace_folder), exported.load(tmp_path / "out")
     assert np.abs(played(copy, frames) - played(original, frames)).max() < 0.1
-    assert copy.cost == original.cost
+    assert copy.pose.cost == original.pose.cost
 
     def convolutions(graph):
         return sum(node.op_type == "Conv" for node in graph.node)
@@ -232,7 +235,7 @@ def test_the_export_branches_round_the_fine_encoder_and_streams_like_the_origina
         return sum(isinstance(layer, torch.nn.Conv2d) for layer in encoder.modules())
 
     data = (tmp_path / "out/pose.onnx").read_bytes()
-    graph, model = onnx.load_from_string(data).graph, original.backend.model
+    graph, model = onnx.load_from_string(data).graph, original.pose.backend.network
     [branch] = [node for node in graph.node if node.op_type == "If"]
     assert convolutions(graph) == layers(model.coarse)
     assert {a.name: convolutions(a.g) for a in branch.attribute} == {
@@ -247,7 +250,7 @@ def test_the_papers_recipes_have_the_supplements_sizes(recipe, coarse):
     model = model_settings(load_recipe(recipe).model).build(fresh=False).eval()
     assert (model.coarse.size, model.coarse.to_maps.in_channels) == (coarse, 32)
     assert (model.fine.size, model.fine.to_maps.in_channels) == (256, 64)
-    assert predictor_of(model).cost.skipping < 0.1 * predictor_of(model).cost.whole
+    assert estimator_of(model).cost.skipping < 0.1 * estimator_of(model).cost.whole
 
 
 def test_the_penalty_campaign_draws_error_against_compute(ace_folder):
@@ -271,4 +274,4 @@ def test_it_trains_on_two_workers_and_registers():
     result = run_json("train", "ace-small", *keys, "stages.encoders=null")
     assert result["model"] == "models:/ace-small/1"
     assert 0 < result["metrics"]["fine_share"] < 0.5
-    assert handspan.load(result["model"]).backend.model.gate.to_logits.weight.abs().sum() > 0
+    assert open_model(result["model"]).parts[POSE].network.gate.to_logits.weight.abs().sum() > 0

@@ -9,19 +9,20 @@ import pytest
 import torch
 
 import handspan
+from handcore.cards import DETECTOR, POSE
 from handcore.detector import STRIDE, Detector, centre_distance, xys_of
 from handcore.skeleton import tight_box
 from handdata.collages import Collage, Layer, make_collages
 from handdata.rendering.scene import Scene
+from handnets.backend import TorchBackend
 from handnets.detector.settings import DetectorSettings
 from handnets.loop.schedule import Schedule
 from handnets.loop.step import Stepper
-from handnets.packaging.backend import TorchDetectorBackend
-from handnets.packaging.folder import save_model
+from handnets.packaging.folder import Part, save_model
 from handspan.config.loading import load_recipe
 from handspan.export.folder import export
 from handspan.registry.models import open_model
-from helpers import TINY, mlflow, registered, rows_of, run, run_json, tiny_model, trained_on, write
+from helpers import TINY, detector_of, mlflow, registered, rows_of, run, run_json, tiny_model, trained_on, write
 
 TINY_DETECTOR = DetectorSettings("test_resnet", pretrained=False, width=16)
 HAND = Layer.rendered(Scene(4))
@@ -54,8 +55,7 @@ def taught():
         turns = [((0, False), (180, False), (90, True))[at % 3] for at in range(8)]
         crops = [on_grey((96, 96), *[p] * bool(p[2]), turn=turn) for p, turn in zip(boxes_xys, turns, strict=True)]
         batch = {
-            "crops": np.stack(crops)[:, None],
-            "continues_track": np.zeros((8, 1), bool),
+            "crops": np.stack(crops),
             "boxes_xys": boxes_xys[:, None].astype(np.float32),
             "clear": np.ones((8, 1), bool),
             "unchecked": np.zeros((8, 12, 12), bool),
@@ -67,12 +67,12 @@ def taught():
 @pytest.fixture(scope="module")
 def with_detector(taught, tmp_path_factory):
     folder = tmp_path_factory.mktemp("with-finder")
-    save_model(tiny_model(), folder, trained_on("research only", ["theirs"]), taught)
+    save_model({POSE: Part(tiny_model()), DETECTOR: Part(taught, trained_on("research only", ["theirs"]))}, folder)
     return folder
 
 
 def test_it_learns_where_hands_are_at_any_picture_size(taught):
-    detector, boxes_xys = Detector(TorchDetectorBackend(taught)), np.array([(150, 200, 110), (520, 260, 150)], float)
+    detector, boxes_xys = Detector(TorchBackend(taught)), np.array([(150, 200, 110), (520, 260, 150)], float)
     found = sorted(
         (one.box_xys for one in detector.find(on_grey((421, 700), *boxes_xys))), key=lambda box_xys: box_xys[0]
     )
@@ -82,8 +82,11 @@ def test_it_learns_where_hands_are_at_any_picture_size(taught):
 
 
 def test_a_runtimes_rounding_moves_no_place(taught):
-    backend, picture = TorchDetectorBackend(taught), on_grey((421, 700), (150, 200, 110))
-    [one], [other] = Detector(backend).find(picture), Detector(lambda given: backend(given) + 1e-4).find(picture)
+    backend, picture = TorchBackend(taught), on_grey((421, 700), (150, 200, 110))
+    [one], [other] = (
+        Detector(backend).find(picture),
+        detector_of(lambda given: Detector(backend).cells(given) + 1e-4).find(picture),
+    )
     assert np.array_equal(one.box_xys, other.box_xys)
 
 
@@ -103,7 +106,7 @@ def test_collages_have_none_to_several_hands_and_mark_pictures_with_partial_labe
     whole, partial = (make_collages(rows, [complete] * len(rows), [HAND], rng) for complete in (True, False))
     assert {0, 1, 2} <= set((whole["boxes_xys"][..., 2] > 0).sum(axis=1))
     assert (whole["unchecked"].any(), partial["unchecked"].any()) == (False, True)
-    assert whole["unchecked"].shape[1] * STRIDE == whole["crops"].shape[2]
+    assert whole["unchecked"].shape[1] * STRIDE == whole["crops"].shape[1]
 
 
 @pytest.mark.parametrize(("roll_deg", "mirrored"), [(0, False), (70, True), (-130, False)])
@@ -134,7 +137,8 @@ def test_a_detector_is_attached_to_any_model_with_its_terms(with_detector, model
     assert (code, out) == (0, "models:/hand/2\n")
     joined, before = handspan.load(out.strip()), handspan.load(own)
     assert (joined.predict(empty), len(before.predict(empty))) == ([], 1)
-    assert np.array_equal(*(model.predict(empty, (9, 9, 60, 60))[0].joints_mm for model in (joined, before)))
+    poses = [model.predict(empty, (9, 9, 60, 60))[0].joints_mm for model in (joined, before)]
+    np.testing.assert_allclose(*poses, atol=0.01)  # the registered copy runs on ONNX Runtime
     assert joined.lineage.licences == ["mine", "research only"]
     assert joined.lineage.training_groups.among(["theirs", "another"]) == ["theirs"]
 
@@ -176,7 +180,7 @@ def test_a_recipe_trains_a_detector_which_can_be_trained_alone_and_which_fine_tu
     def trained(*arguments):
         result = run_json("train", *arguments, *keys)
         loaded = open_model(result["model"])
-        return result, loaded.model.regressor.weight, loaded.detector.head.weight
+        return result, loaded.parts[POSE].network.regressor.weight, loaded.parts[DETECTOR].network.head.weight
 
     first, pose, detector = trained("scat-plain", *TINY, *small)
     assert {"finder/found", "loss/missed", "val/mpjpe_mm"} <= mlflow().get_run(first["run_id"]).data.metrics.keys()

@@ -11,10 +11,11 @@ from handdata.batches import Augmentation
 from handnets.loop.checkpoint import BEST, LATEST, Checkpoints, Progress
 from handnets.loop.fit import Report, fit
 from handnets.loop.schedule import Schedule
+from handnets.pose.part import Crops
 from handnets.scat.settings import ScatLoss
 from handspan.env.location import Location
 from handspan.training.plan import Plan
-from handspan.training.stream import BatchStream, Crops
+from handspan.training.stream import BatchStream
 from helpers import store, tiny_model, wait_until
 from services import running
 

@@ -10,11 +10,13 @@ import pytest
 import torch
 
 import handspan
+from handcore.cards import POSE
 from handcore.crop import CropSettings, upright_deg
 from handcore.detector import passes_threshold
+from handcore.estimator import PoseEstimator, Prediction
 from handcore.hand import Hand
 from handcore.images import encode_png
-from handcore.predictor import Prediction, Predictor
+from handcore.predictor import Predictor
 from handcore.skeleton import unknown_joints
 from handdata import photometric
 from handdata.batches import Augmentation, make_batch
@@ -25,14 +27,14 @@ from handnets.lifter.model import _guessed_side_loss
 from handnets.lifter.settings import LifterSettings
 from handnets.loop.schedule import Schedule
 from handnets.loop.step import Stepper
-from handnets.packaging.folder import save_model
+from handnets.packaging.folder import Part, save_model
 from handspan.config.loading import load_recipe
 from handspan.evaluation.confidence import confidence_scores
 from handspan.export.folder import export
 from handspan.readers import synthetic
 from handspan.registry.models import open_model
 from handspan.training.renders import rows_to_render
-from helpers import ingest_here, right_hand, rows_of, store, trained_on, write
+from helpers import ingest_here, right_hand, rows_of, store, write
 
 TINY = {"backbone": "test_resnet", "pretrained": False, "crop_size": 64, "width": 32, "blocks": 1}
 
@@ -53,7 +55,7 @@ def stepper_of(model):
 @pytest.fixture(scope="module")
 def lifter_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lifter")
-    save_model(tiny_lifter(), folder, trained_on())
+    save_model({POSE: Part(tiny_lifter())}, folder)
     return folder
 
 
@@ -196,7 +198,9 @@ def test_a_hand_is_turned_upright_by_its_first_pose_and_its_answer_is_turned_bac
         joints_mm = np.pad(joints_px - joints_px[:, :1], ((0, 0), (0, 0), (0, 1)))
         return {"joints_px": joints_px, "joints_mm": joints_mm, "side_logit": np.zeros(len(crops))}
 
-    [hand] = Predictor(backend, CropSettings(96, 1.25, upright=True)).predict(image, (250, 150, 330, 240), side=side)
+    [hand] = Predictor(PoseEstimator(backend, CropSettings(96, 1.25, upright=True))).predict(
+        image, (250, 150, 330, 240), side=side
+    )
     assert [len(crops) for crops in seen] == [1, 1 if side else 2]
     assert all(np.cos(np.radians(upright_deg(one))) > 0.995 for one in seen[1])
     np.testing.assert_allclose(hand.joints_px, dots[which], atol=1)

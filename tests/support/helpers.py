@@ -7,14 +7,18 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from handcore.cards import POSE
+from handcore.detector import Detector
 from handcore.lineage import DatasetUse, Groups, Lineage, TrainingRun
 from handdata.rendering.scene import Scene
 from handnets.loop.checkpoint import LATEST, Checkpoints
+from handnets.packaging.folder import Part
 from handspan.env.settings import Settings
 from handspan.readers import reader_for
 from handspan.registry.client import client_for
@@ -150,8 +154,8 @@ def registered(model, lineage=None, name="hand"):
     settings = Settings.from_environment()
     log = RunLog.start(client_for(settings), settings, name, {})
     with tempfile.TemporaryDirectory() as folder:
-        save_model(model, Path(folder), lineage or Lineage())
-        return register(log.client, log.run_id, Path(folder), name, {})
+        save_model({POSE: Part(model, lineage or Lineage())}, Path(folder))
+        return register(log.client, log.run_id, Path(folder), name)
 
 
 def encoded(image, kind, **options):
@@ -167,3 +171,12 @@ def mlflow():
 def step_of(run_name, stage="train"):
     latest = Checkpoints(store().storage / f"runs/{run_name}/stages/{stage}").progress(LATEST)
     return latest.step if latest else 0
+
+
+def with_pose(predictor, **changes):
+    return replace(predictor, pose=replace(predictor.pose, **changes))
+
+
+def detector_of(cells):
+    """A detector round a function from pictures to cells."""
+    return Detector(lambda pictures, state: {"cells": cells(pictures)})

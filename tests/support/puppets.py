@@ -10,11 +10,13 @@ import cv2
 import numpy as np
 
 from handcore.crop import CropSettings
-from handcore.detector import STRIDE, Detector, xys_of
+from handcore.detector import STRIDE, xys_of
+from handcore.estimator import PoseEstimator
 from handcore.predictor import Predictor
 from handcore.skeleton import tight_box
 from handdata.collages import Collage, Layer
 from handdata.rendering.scene import Scene
+from helpers import detector_of
 
 WIDTH, HEIGHT, HAND_PX = 480, 240, 70
 RED, GREEN = 0, 1
@@ -88,7 +90,7 @@ def predictor(sides=("right", "left"), detector=True, noise_mm=0.0, doubts=False
 
     start = {"frames": np.zeros(1, np.float32)}
     return Predictor(
-        backend, CropSettings(64, 1.4), "puppets", start=start, detector=Detector(_cells) if detector else None
+        PoseEstimator(backend, CropSettings(64, 1.4), start), detector_of(_cells) if detector else None, "puppets"
     )
 
 

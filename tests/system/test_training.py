@@ -13,12 +13,14 @@ import pytest
 
 import handspan
 import trees
+from handcore.cards import POSE
 from handdata.rendering.scene import Scene
 from handnets.loop.checkpoint import BEST
 from handspan.config.documents import parse_overrides
 from handspan.config.loading import load_recipe
 from handspan.env.settings import Settings
 from handspan.readers import synthetic
+from handspan.registry.models import open_model
 from handspan.training.inputs import recipe_inputs
 from handspan.training.record import RunRecord
 from handspan.training.stages import stage_jobs
@@ -153,7 +155,7 @@ def test_scat_paper_survives_a_lost_worker_and_a_killed_driver_as_one_run(paper_
     assert json.loads(cli("train", "scat-paper", *keys, "--json")[1]) == result
 
     recipe, folder = load_recipe("scat-paper", parse_overrides(keys)), store().storage / "runs/paper"
-    jobs = stage_jobs(recipe, tiny_model(), folder, recipe_inputs(recipe, store(), RunRecord.read(folder).pins))
+    jobs = stage_jobs(recipe, {POSE: tiny_model()}, folder, recipe_inputs(recipe, store(), RunRecord.read(folder).pins))
     assert jobs["target"].start == (jobs["mixed"].checkpoints, BEST)
     sources = np.concatenate([batch["source"] for batch in jobs["mixed"].stream.batches()])
     np.testing.assert_allclose(np.bincount(sources) / len(sources), [0.4, 0.3, 0.1, 0.1, 0.1], atol=0.02)
@@ -199,7 +201,9 @@ def test_an_installed_wheel_fine_tunes_outside_the_checkout(tmp_path, hands, mod
     tuned, parent = handspan.load(result["model"]), handspan.load(model_folder)
     assert [run.model for run in tuned.lineage.runs] == [None, "a model folder"]
     assert tuned.lineage.training_groups.among(["synthetic/0/3"])
-    np.testing.assert_allclose(*(one.backend.model.regressor.weight.detach() for one in (tuned, parent)), atol=1e-6)
+    np.testing.assert_allclose(
+        *(open_model(one.name).parts[POSE].network.regressor.weight.detach() for one in (tuned, parent)), atol=1e-6
+    )
 
 
 def test_a_killed_ingest_leaves_no_dataset_and_harms_no_earlier_version(hands, storage, tmp_path):

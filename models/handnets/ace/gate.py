@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from handcore.predictor import FINE_BUDGET
+from handcore.estimator import FINE_BUDGET
 from handcore.skeleton import JOINTS
 from handnets.ace.encoder import UNIT_MM
 from handnets.contract import State

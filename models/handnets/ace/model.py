@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from handcore.crop import CropSettings
-from handcore.predictor import FINE_BUDGET
+from handcore.estimator import FINE_BUDGET
 from handcore.skeleton import JOINTS
 from handnets.ace import gate
 from handnets.ace.encoder import ESTIMATE_WIDTHS, UNIT_MM, Encoded, Encoder

@@ -1,5 +1,8 @@
 """The detector's network and losses."""
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -10,7 +13,8 @@ from handnets.detector.settings import DetectorSettings
 from handnets.layers.backbone import Backbone
 from handnets.layers.pyramid import pyramid_layers, top_down
 
-_UNIT_PX = 48.0  # stored weights depend on it
+# Stored weights depend on these units: of a hand's size, and of its offset from a cell in hand sizes.
+_UNIT_PX, _OFFSET_UNIT = 48.0, 0.3
 # In hand sizes from its centre: cells within the first must find it, and within the second may.
 _CORE, _RIM = 0.18, 0.35
 _MAYBE_A_HAND = 0.85
@@ -26,18 +30,20 @@ class DetectorNet(Network):
         self.head.weight.data.mul_(0.1)
         self.head.bias = nn.Parameter(torch.tensor([-3.5, 0, 0, 0]))
 
-    def forward(self, crops: Tensor, state: State, continues_track: Tensor | None = None) -> tuple[Tensor, State]:
-        """[B, h, w, 4]: each cell's logit, and the place of its hand."""
-        pyramid = self.backbone(crops[:, 0].float())
+    def forward(self, pictures: Tensor) -> Tensor:
+        """From [B, H, W, 3] uint8 to [B, h, w, 4]: each cell's logit, and its hand's x, y and side in pixels."""
+        pyramid = self.backbone(pictures.permute(0, 3, 1, 2).float())
         features = top_down(pyramid, self.laterals, self.blends)
         cells = self.head(functional.relu(features)).float().permute(0, 2, 3, 1)
         side = _UNIT_PX * cells[..., 3:].clamp(-2, 2).exp()
-        return torch.cat([cells[..., :1], _centres(cells) + 0.3 * side * cells[..., 1:3], side], dim=3), state
+        return torch.cat([cells[..., :1], _centres(cells) + _OFFSET_UNIT * side * cells[..., 1:3], side], dim=3)
 
-    def cells(self, pictures: Tensor) -> Tensor:
-        """What a `DetectorBackend` computes, in tensors."""
-        cells, _ = self(pictures.permute(0, 3, 1, 2)[:, None], {})
-        return torch.cat([cells[..., :1].sigmoid(), cells[..., 1:]], dim=3)
+    def on_batch(self, forward: Callable[..., Any], batch: TensorBatch) -> Tensor:
+        return forward(batch["crops"])
+
+    def infer(self, pictures: Tensor, state: State) -> dict[str, Tensor]:
+        cells = self(pictures)
+        return {"cells": torch.cat([cells[..., :1].sigmoid(), cells[..., 1:]], dim=3)}
 
     def losses(self, output: Tensor, batch: TensorBatch) -> Losses:
         boxes_xys, cells = batch["boxes_xys"], output.flatten(1, 2)

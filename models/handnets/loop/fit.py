@@ -119,7 +119,7 @@ class _Meter:
         if batch is None:
             raise RuntimeError("the batches ran out before the schedule did")
         self._waited += time.perf_counter() - start
-        self._pictures += math.prod(batch["crops"].shape[:2])
+        self._pictures += math.prod(batch["crops"].shape[:-3])
         return batch
 
     def add(self, values: dict[str, torch.Tensor]) -> None:

@@ -40,7 +40,6 @@ class Stepper:
 
     def __call__(self, arrays: Batch, learning_rate: float) -> dict[str, Tensor]:
         """Takes the step. The values to log stay on the device: reading them would wait for it."""
-        # Pixels travel as uint8, and their [H, W, 3] layout is already channels-last.
         batch = {name: self._sent(array) for name, array in arrays.items()}
         self.optimiser.zero_grad()
         count, parts = self._schedule.accumulate, []
@@ -62,7 +61,7 @@ class Stepper:
 
     def _backward(self, batch: TensorBatch) -> dict[str, Tensor]:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
-            output, _ = self._network(batch["crops"].permute(0, 1, 4, 2, 3), {}, batch["continues_track"])
+            output = self.model.on_batch(self._network, batch)
         losses = self.model.losses(output, batch)
         total = torch.stack(list(losses.terms.values())).sum()
         (total / self._schedule.accumulate).backward()

@@ -1,82 +1,90 @@
-"""The model folder: safetensors weights and one JSON file. Loading needs no network and runs no stored code."""
+"""The model folder: a card, and each part's weights and graph. Loading needs no network and runs no stored code."""
 
-import json
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, fields, is_dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 
-from handcore.detector import Detector
-from handcore.errors import InputError
+from handcore import cards
+from handcore.exported import graph_path
 from handcore.lineage import Lineage
 from handcore.predictor import Predictor
-from handnets.catalog import MODELS
-from handnets.contract import PoseModel
-from handnets.detector.model import DetectorNet
-from handnets.detector.settings import DetectorSettings
+from handnets.backend import TorchBackend
+from handnets.contract import Network
 from handnets.loop.checkpoint import plain_tensors
-from handnets.packaging.backend import TorchBackend, TorchDetectorBackend, counted_cost
+from handnets.packaging.graph import checked_graph
+from handnets.packaging.remainder import remainder_path, restored_weights
+from handnets.parts import PARTS
 
-FORMAT_VERSION = 2  # 1 names its training groups
-CARD = "model.json"
+
+@dataclass(frozen=True)
+class Part:
+    network: Network
+    lineage: Lineage = field(default_factory=Lineage)
+    thresholds: Mapping[str, float] = field(default_factory=dict)  # any that it lacks are today's defaults
+    graph: bytes | None = field(default=None, repr=False)  # in float32
 
 
-def save_model(model: PoseModel, folder: Path, lineage: Lineage, detector: DetectorNet | None = None) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, network in (("pose", model), ("finder", detector)):
-        if network:
-            (folder / f"{name}.safetensors").write_bytes(safetensors.torch.save(plain_tensors(network.state_dict())))
-    pose = {
-        "settings": asdict(model.settings),  # type: ignore[call-overload]
-        "crop": asdict(model.crop),
-        "template_mm": model.template_mm.tolist(),
+Parts = Mapping[str, Part]  # a model, by the names in `PARTS`
+
+
+def with_graphs(parts: Parts) -> Parts:
+    return {
+        name: part if part.graph else replace(part, graph=checked_graph(name, part.network)[0])
+        for name, part in parts.items()
     }
-    parts = {"pose": pose} | ({"finder": {"settings": asdict(detector.settings)}} if detector else {})
-    card = {"format_version": FORMAT_VERSION, "parts": parts, "lineage": lineage.to_json()}
-    (folder / CARD).write_text(json.dumps(card, indent=1), encoding="utf-8")
 
 
-def load_model(folder: Path) -> tuple[PoseModel, Lineage]:
-    """The pose model, in eval mode on the CPU, and its lineage."""
-    with _card(folder) as card:
-        settings = card["parts"]["pose"]["settings"]
-        model = _from_json(MODELS[settings["kind"]], settings).build(fresh=False)
-        model.load_state_dict(safetensors.torch.load_file(folder / "pose.safetensors"))
-        return model.eval(), Lineage.from_json(card["lineage"])
+def entries_of(parts: Parts) -> dict[str, dict[str, Any]]:
+    """What a card says of each part."""
+    return {
+        name: {
+            "settings": asdict(part.network.settings),
+            **PARTS[name].code.facts(part.network),
+            "thresholds": asdict(PARTS[name].code.THRESHOLDS) | dict(part.thresholds),
+            "lineage": part.lineage.to_json(),
+        }
+        for name, part in parts.items()
+    }
 
 
-def load_detector(folder: Path) -> DetectorNet | None:
-    with _card(folder) as card:
-        if "finder" not in card["parts"]:
-            return None
-        detector = DetectorSettings(**card["parts"]["finder"]["settings"]).build(fresh=False)
-        detector.load_state_dict(safetensors.torch.load_file(folder / "finder.safetensors"))
-        return detector.eval()
+def save_model(parts: Parts, folder: Path) -> None:
+    """The networks are left in eval mode."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, part in parts.items():
+        safetensors.torch.save_file(plain_tensors(part.network.eval().state_dict()), _weights_path(folder, name))
+        if part.graph:
+            graph_path(folder, name).write_bytes(part.graph)
+    cards.write(folder, cards.MODEL_CARD, entries_of(parts))
 
 
-def predictor_of(
-    model: PoseModel, name: str = "", lineage: Lineage | None = None, detector: DetectorNet | None = None
-) -> Predictor:
-    start = {key: value[0].cpu().numpy() for key, value in model.start().items()}
-    detecting = Detector(TorchDetectorBackend(detector)) if detector else None
-    return Predictor(TorchBackend(model), model.crop, name, lineage or Lineage(), start, counted_cost(model), detecting)
+def load_model(folder: Path) -> Parts:
+    """The parts of a model folder or an export, in eval mode on the CPU."""
+    with cards.opened(folder) as card:
+        return {name: _part(folder, name, entry) for name, entry in card["parts"].items()}
 
 
-@contextmanager
-def _card(folder: Path) -> Iterator[dict[str, Any]]:
-    """The JSON file, for a block whose failures are the folder's fault."""
-    try:
-        card = json.loads((folder / CARD).read_bytes())
-        if card["format_version"] > FORMAT_VERSION:
-            raise ValueError(f"its format {card['format_version']} is newer than this Handspan; upgrade")
-        yield card
-    except (OSError, ValueError, KeyError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
-        raise InputError(f"{folder} is not a usable model folder: {error}") from error
+def predictor_of(parts: Parts, name: str = "") -> Predictor:
+    """On torch."""
+    return cards.assembled(entries_of(parts), {key: TorchBackend(part.network) for key, part in parts.items()}, name)
 
 
-def _from_json(kind: Any, values: dict[str, Any]) -> Any:
-    nested = {field.name: field.type for field in fields(kind) if is_dataclass(field.type)}
-    return kind(**{k: _from_json(nested[k], v) if k in nested else v for k, v in values.items()})
+def _part(folder: Path, name: str, entry: Mapping[str, Any]) -> Part:
+    if "settings" not in entry:
+        raise ValueError("it was exported before 0.5.0, and only predicts. Give the model that it was made from")
+    network = PARTS[name].stored_settings(entry["settings"]).build(fresh=False)
+    path = graph_path(folder, name)
+    graph = path.read_bytes() if path.is_file() else None
+    if cards.is_export(folder):
+        network.load_state_dict(restored_weights(path.read_bytes(), remainder_path(folder, name)))
+    else:
+        network.load_state_dict(safetensors.torch.load_file(_weights_path(folder, name)))
+    exact = entry.get("precision", "fp32") == "fp32"
+    lineage = Lineage.from_json(entry["lineage"])
+    return Part(network.eval(), lineage, entry.get("thresholds", {}), graph if exact else None)
+
+
+def _weights_path(folder: Path, name: str) -> Path:
+    return folder / f"{name}.safetensors"

@@ -1,69 +1,68 @@
-"""Networks as ONNX graphs. A pose model's goes from uint8 crops and `state_NAME` to the arrays of a `Backend`."""
+"""A network as an ONNX graph, from uint8 pictures and `state_NAME` to the outputs of its `infer`."""
 
 import logging
 import warnings
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from handnets.contract import PoseModel
-from handnets.detector.model import DetectorNet
-from handnets.packaging.backend import run_on_crops
+from handcore.backends import STATE, OnnxBackend
+from handcore.errors import InputError, RunError
+from handnets.backend import TorchBackend
+from handnets.contract import Network
+from handnets.parts import PARTS
 
 _ANY = torch.export.Dim.DYNAMIC
+_OPSET = 20  # the first in which GELU is one operator
 
 
-class _Graph(nn.Module):
-    def __init__(self, model: PoseModel) -> None:
-        super().__init__()
-        self.model, self.names = model, list(model.start())
-
-    def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
-        crops, state = inputs[0], dict(zip(self.names, inputs[1:], strict=True))
-        return tuple(run_on_crops(self.model, crops, state).values())
-
-
-class _DetectorGraph(nn.Module):
-    def __init__(self, detector: DetectorNet) -> None:
-        super().__init__()
-        self.detector = detector
-
-    def forward(self, pictures: Tensor) -> Tensor:
-        return self.detector.cells(pictures)
+def checked_graph(part: str, network: Network, graph: bytes | None = None) -> tuple[bytes, float]:
+    """The network's graph, which is made unless it is given, and the most that it differs from the network."""
+    code = PARTS[part].code
+    facts = code.facts(network)
+    expected = code.probe(TorchBackend(network), facts)
+    if not np.isfinite(expected).all():
+        raise InputError(f"the model is broken: the predictions of its {part} network are not finite")
+    graph = graph or onnx_graph(part, network)
+    worst = float(np.linalg.norm(code.probe(OnnxBackend(graph), facts) - expected, axis=-1).max())
+    if not worst <= code.TOLERANCE:
+        raise RunError(f"as ONNX, the {part} network is up to {worst:.3g} from itself; the limit is {code.TOLERANCE}")
+    return graph, worst
 
 
 @torch.no_grad()
-def onnx_graph(model: PoseModel) -> bytes:
-    crops = torch.zeros(2, model.crop.size, model.crop.size, 3, dtype=torch.uint8)  # a batch of 1 would stay fixed
-    state = {name: value.repeat(2, 1) for name, value in model.start().items()}
-    inputs, shapes = ["crops", *(f"state_{name}" for name in state)], [[{0: _ANY}] * (1 + len(state))]
-    return _converted(_Graph(model), [crops, *state.values()], inputs, list(run_on_crops(model, crops, state)), shapes)
-
-
-@torch.no_grad()
-def detector_graph(detector: DetectorNet) -> bytes:
-    pictures = torch.zeros(2, 128, 192, 3, dtype=torch.uint8)
-    return _converted(_DetectorGraph(detector), pictures, ["pictures"], ["cells"], [{0: _ANY, 1: _ANY, 2: _ANY}])
-
-
-def _converted(module: nn.Module, example: Any, inputs: list[str], outputs: list[str], shapes: list[Any]) -> bytes:
+def onnx_graph(part: str, network: Network) -> bytes:
+    signature = PARTS[part].code.signature(network)
+    pictures = torch.zeros(2, *signature.example, 3, dtype=torch.uint8)  # a batch of 1 would stay fixed
+    state = {name: value.repeat(2, 1) for name, value in network.start().items()}
+    free_axes = dict.fromkeys(range(3 if signature.any_size else 1), _ANY)
     for name in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            module.eval(),
-            (example,),
-            input_names=inputs,
-            output_names=outputs,
-            dynamic_shapes=shapes,
-            opset_version=18,
+            _Graph(network).eval(),
+            ([pictures, *state.values()],),
+            input_names=[signature.name, *(STATE + name for name in state)],
+            output_names=list(network.infer(pictures, state)),
+            dynamic_shapes=[[free_axes, *[{0: _ANY}] * len(state)]],
+            opset_version=_OPSET,
             verbose=False,
         )
     assert program is not None
     proto = program.model_proto
     _strip(proto.graph)
     return bytes(proto.SerializeToString())
+
+
+class _Graph(nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.model, self.names = network, list(network.start())
+
+    def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
+        return tuple(self.model.infer(inputs[0], dict(zip(self.names, inputs[1:], strict=True))).values())
 
 
 def _strip(graph: Any) -> None:

@@ -60,7 +60,8 @@ def show(
     """Draw a contact sheet of hands with their skeletons."""
     from handcore.images import encode_png
     from handdata import sheets
-    from handspan.store.reading import evenly, rows_at
+    from handdata.sheets import evenly
+    from handspan.store.reading import rows_at
 
     dataset, out = _store().open(name), checked_out(out, ".png")
     shown = rows_at(dataset.row_groups, evenly(rows, dataset.rows))

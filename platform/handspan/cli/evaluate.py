@@ -94,7 +94,7 @@ def submission(
 
 def _print(result: "Result") -> None:
     from handcore.skeleton import FINGERS
-    from handspan.store.reading import evenly
+    from handdata.sheets import evenly
 
     scores, document = result.scores, result.to_json()
     unit = scores.protocol.unit

@@ -33,7 +33,7 @@ def predict(
     """Find the hands in pictures, and follow them through videos."""
     import handspan
     from handcore.hints import Hints
-    from handspan.export.probe import probe_mm
+    from handdata.probe import require_sound
     from handspan.inference.predicting import Predicting
     from handspan.inference.writers import Csv, JsonLines, Summary
     from handspan.media.inputs import find_sources, output_stems
@@ -50,7 +50,7 @@ def predict(
         stdout = stack.enter_context(os.fdopen(os.dup(sys.stdout.fileno()), "w", errors="backslashreplace"))
         stack.enter_context(quiet_stdout())
         predictor = handspan.load(model)
-        probe_mm(predictor)
+        require_sound(predictor)
         writers: list[Csv | JsonLines | Summary] = [JsonLines(stdout, predictor.name)] if as_json else []
         if out:
             file = stack.enter_context(out.open("w", encoding="utf-8", errors="backslashreplace", newline=""))
@@ -92,16 +92,35 @@ def attach(
 
 
 def export(
-    model: Model, out: Annotated[Path, typer.Option(help="A new or empty folder.")], as_json: Json = False
+    model: Model,
+    out: Annotated[Path, typer.Option(help="A new or empty folder.")],
+    int8: Annotated[bool, typer.Option("--int8", help="Quantise it, and check the loss on a dataset.")] = False,
+    data: Annotated[
+        str | None, typer.Option(help="--int8: that dataset; by default, the model's validation set.")
+    ] = None,
+    max_loss: Annotated[float, typer.Option(min=0, help="--int8: how far the error may rise, in per cent.")] = 5.0,
+    as_json: Json = False,
 ) -> None:
     """Write a folder that runs the model with only NumPy, OpenCV and ONNX Runtime."""
+    from handcore.cards import POSE
     from handspan.export import folder as exporting
     from handspan.registry.models import open_model
 
+    if data and not int8:
+        raise InputError("--data is for --int8 only")
     exporting.require_free(out)
     with quiet_stdout():
-        result = exporting.export(open_model(model), out)
+        loaded = open_model(model)
+        if int8:
+            from handspan.evaluation.quantising import Int8
+
+            result = exporting.export(loaded, out, Int8.on(data, loaded.parts[POSE].lineage, max_loss))
+        else:
+            result = exporting.export(loaded, out)
     if as_json:
         print_json(result)
+    elif check := result.get("int8"):
+        scores = f"{check['objective']} {check['int8']:.2f} in int8, against {check['fp32']:.2f}"
+        print(f"{result['folder']} has {scores} for {result['model']}, on {check['rows']} rows of {check['data']}")
     else:
         print(f"{result['folder']} agrees with {result['model']} within {result['agreement_mm']:.2g} mm")

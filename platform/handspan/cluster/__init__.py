@@ -10,7 +10,7 @@ from handspan.cluster.connection import (
     require_shared_storage,
     this_node,
 )
-from handspan.cluster.mapping import ordered_map, runs_on_gpus
+from handspan.cluster.mapping import has_gpus, ordered_map
 from handspan.cluster.ray_internals import autoscaling_limits
 
 __all__ = [
@@ -18,11 +18,11 @@ __all__ = [
     "cause_of",
     "configure_data",
     "connected",
+    "has_gpus",
     "local_cores",
     "nodes",
     "on_node",
     "ordered_map",
     "require_shared_storage",
-    "runs_on_gpus",
     "this_node",
 ]

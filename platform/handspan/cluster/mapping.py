@@ -7,8 +7,6 @@ from typing import Any, TypeVar
 
 import cv2
 
-from handcore.exported import OnnxBackend
-from handcore.predictor import Predictor
 from handspan.cluster.connection import local_cores, local_resources, this_node
 
 Item = TypeVar("Item")
@@ -17,11 +15,16 @@ _GPU_SHARE = 0.25  # for each task
 
 
 def ordered_map(
-    work: Callable[[Item], Result], items: Sequence[Item], *, on_this_node: bool = False, model: Predictor | None = None
+    work: Callable[[Item], Result],
+    items: Sequence[Item],
+    *,
+    on_this_node: bool = False,
+    to_gpu: Callable[[], None] | None = None,
 ) -> Iterator[Result]:
     """`map(work, items)` on a connected Ray, with a task for each item. Each worker process gets `work` once.
 
-    `on_this_node` is for work on this machine's own files. `model` is one that `work` holds, to run on GPUs if it can.
+    `on_this_node` is for work on this machine's own files. With `to_gpu`, tasks get GPUs, and each worker
+    calls it once, to move the networks that it shares with `work`.
     """
     import ray
 
@@ -30,19 +33,19 @@ def ordered_map(
         cpus = local_resources().get("CPU", 0)  # a head node may offer none
         pool = ray.data.TaskPoolStrategy(size=int(cpus) or local_cores())
         options = {"num_cpus": min(cpus, 1), "compute": pool, "label_selector": this_node()}
-    if model and runs_on_gpus(model, on_this_node=on_this_node):
+    if to_gpu:
         options["num_gpus"] = _GPU_SHARE
     # As pickles, since Ray Data would turn objects into Arrow columns.
     rows = ray.data.from_items([{"item": pickle.dumps(item)} for item in items], override_num_blocks=len(items))
-    shared = ray.put((work, model))
+    shared = ray.put((work, to_gpu))
     for batch in rows.map(lambda row: _run(shared, row), **options).iter_batches(batch_size=None):
         yield from map(pickle.loads, batch["result"])
 
 
-def runs_on_gpus(model: Predictor, *, on_this_node: bool = False) -> bool:
+def has_gpus(*, on_this_node: bool = False) -> bool:
     import ray
 
-    if isinstance(model.backend, OnnxBackend) or (on_this_node and not local_resources().get("GPU")):
+    if on_this_node and not local_resources().get("GPU"):
         return False
     return ray.available_resources().get("GPU", 0) >= 1
 
@@ -56,9 +59,7 @@ def _work_of(shared: Any) -> Callable[[Any], Any]:
     import ray
 
     cv2.setNumThreads(1)  # the other cores have tasks of their own
-    work, model = ray.get(shared)
-    if model and ray.get_gpu_ids():
-        model.backend.model.cuda()
-        if model.detector:
-            model.detector.backend.model.cuda()
+    work, to_gpu = ray.get(shared)
+    if to_gpu:
+        to_gpu()
     return work

@@ -7,14 +7,16 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from handcore.cards import POSE
 from handcore.errors import InputError, choices
 from handnets.catalog import MODELS
-from handnets.detector.settings import DetectorSettings
+from handnets.parts import PARTS
 from handspan.config.documents import Document, flattened, merged, name_from, read_document
 from handspan.config.recipe import Recipe, Render, Source, Validation, settings_json
 
 DEFAULT_RECIPE = "demo"
 _REQUIRED = "???"
+_OTHER_PARTS = [name for name in PARTS if name != POSE]
 
 
 def load_recipe(
@@ -23,11 +25,11 @@ def load_recipe(
     document = recipe_document(name, beside)
     stages = document.get("stages")
     for key in overrides or {}:
-        if key.startswith(("finder.data.augment", "finder.train.freeze")):
+        if key.startswith(tuple(f"{part}.{own}" for part in _OTHER_PARTS for own in ("data.augment", "train.freeze"))):
             raise InputError(f"{key} would do nothing: it is for pose models")
         if isinstance(stages, dict) and stages and all(_has(stage, key) for stage in stages.values()):
             raise InputError(f"{key} would do nothing: every stage of {name} sets its own. Set stages.NAME.{key}.")
-    return checked_recipe(merged(document, dict(overrides or {})))
+    return checked_recipe(_laid_over(document, dict(overrides or {})))
 
 
 def recipe_document(name: str, beside: Path = Path()) -> Document:
@@ -41,9 +43,11 @@ def checked_recipe(document: Document) -> Recipe:
     if missing := [key for key, value in flattened(document).items() if value == _REQUIRED]:
         raise InputError(f"this recipe needs {missing[0]}: add {missing[0]}=VALUE")
     shared = {key: document.get(key, {}) for key in ("data", "train")}
-    if isinstance(finder := document.get("finder"), dict):
-        pretrained = document["model"]["pretrained"] if _has(document, "model.pretrained") else True
-        document["finder"] = merged(merged(shared, {"train.freeze": [], "model.pretrained": pretrained}), finder)
+    pretrained = document["model"]["pretrained"] if _has(document, "model.pretrained") else True
+    for part in _OTHER_PARTS:
+        if isinstance(own := document.get(part), dict):
+            inherited = {"model.pretrained": pretrained} if "pretrained" in _default_settings(part) else {}
+            document[part] = merged(merged(shared, {"train.freeze": [], **inherited}), own)
     if isinstance(stages := document.get("stages"), dict):
         laid = {n: merged(shared, s) if isinstance(s, dict) else s for n, s in stages.items() if s is not None}
         document["stages"] = laid
@@ -77,7 +81,16 @@ def _extended(name: str, beside: Path, seen: tuple[Path, ...]) -> tuple[Document
     if path in seen:
         raise InputError(f"{path} extends itself")
     parent = document.pop("extends", None)
-    return merged(_extended(str(parent), path.parent, (*seen, path))[0] if parent else {}, document), path
+    base = _extended(str(parent), path.parent, (*seen, path))[0] if parent else {}
+    return _laid_over(base, document), path
+
+
+def _laid_over(base: Document, over: Document) -> Document:
+    """A stage that is given steps of its own takes them as they are, not times the factor that it had."""
+    given, had = flattened(merged({}, over)), flattened(base)
+    own = [key for key in given if key.endswith((".train.steps", ".train.epochs")) and given[key] is not None]
+    factors = [f"{key.rpartition('.')[0]}.steps_factor" for key in own]
+    return merged(merged(base, {key: 1 for key in factors if key in had}), over)
 
 
 def _has(document: Any, dotted: str) -> bool:
@@ -90,7 +103,11 @@ def _known_keys() -> Document:
     for settings in MODELS.values():
         known["model"] = merged(known["model"], settings_json(settings()))
     known["data"] |= {"train": Source.model_fields, "val": Validation.model_fields, "watch": Validation.model_fields}
-    known["finder"] = {key: known[key] for key in ("data", "train")} | {"only": False}
-    known["finder"]["model"] = settings_json(DetectorSettings())
+    for part in _OTHER_PARTS:
+        known[part] = {"data": known["data"], "train": known["train"], "only": False, "model": _default_settings(part)}
     known["render"] = Render.model_fields
     return known
+
+
+def _default_settings(part: str) -> Document:
+    return settings_json(PARTS[part].settings_type({})())

@@ -1,18 +1,19 @@
 """Every key of a recipe, with its type, default and limits."""
 
 from dataclasses import asdict
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model, field_validator, model_validator
 
-from handcore.errors import InputError, choices
+from handcore.cards import POSE
+from handcore.errors import InputError
 from handdata.batches import Augmentation
-from handnets.catalog import MODELS, ModelSettings
-from handnets.detector.settings import DetectorSettings
+from handnets.catalog import ModelSettings
 from handnets.loop.schedule import Precision
+from handnets.parts import PARTS
 
 DEMO_ROWS = 4000
-DETECTOR = "(finder)"  # its stage's name, which no other stage can have
+
 
 Count = Annotated[int, Field(ge=1)]
 Objective = Literal["mpjpe_mm", "pa_mpjpe_mm", "accel_mm", "auc", "pa_auc", "error_2d_px", "error_2d_percent"]
@@ -95,13 +96,30 @@ OPERATIONAL = ("workers", "device", "cpus_per_worker", "max_failures", "log_ever
 
 
 class Stage(Section):
+    part: ClassVar[str] = POSE  # the one that it trains
+
     data: Data
     train: Train
 
 
-class DetectorStage(Stage):
-    model: DetectorSettings = DetectorSettings()
-    only: bool = False  # leave the pose model of init_from as it is
+class PartStage(Stage):
+    """The one stage of a part other than the pose network."""
+
+    model: Any
+    only: bool = False  # leave the pose network of init_from as it is
+
+
+def _part_stage(name: str) -> type[PartStage]:
+    settings = PARTS[name].settings_type({})
+    stage = create_model(f"{name.title()}Stage", __base__=PartStage, __module__=__name__, model=(settings, settings()))
+    stage.part = name
+    globals()[stage.__name__] = stage  # where pickle looks for it
+    return stage
+
+
+_OTHER_PARTS = [name for name in PARTS if name != POSE]
+_PART_KEYS: dict[str, Any] = {name: (_part_stage(name) | None, None) for name in _OTHER_PARTS}
+_WithParts: Any = create_model("_WithParts", __base__=Section, **_PART_KEYS)
 
 
 class Render(Section):
@@ -118,12 +136,13 @@ class Run(Section):
     register_as: Name = "handspan"
 
 
-class Recipe(Section):
+class Recipe(_WithParts):
+    """It also has a key for each other part, such as `finder`, laid over `data` and `train` as a stage is."""
+
     model: dict[str, Any] = Field(default_factory=dict)  # only the keys given: init_from supplies the rest
     data: Data = Data()
     train: Train = Train()
     stages: dict[Name, Stage] = Field(default_factory=dict)  # each already laid over `data` and `train`
-    finder: DetectorStage | None = None  # likewise
     render: Render | None = None
     init_from: str | None = None
     run: Run = Run()
@@ -145,8 +164,9 @@ class Recipe(Section):
 
     @model_validator(mode="after")
     def _something_to_keep(self) -> "Recipe":
-        if self.finder and self.finder.only and not self.init_from:
-            raise InputError("finder.only needs a pose model: add init_from=MODEL")
+        for name, stage in self.part_stages.items():
+            if stage.only and not self.init_from:
+                raise InputError(f"{name}.only needs a pose model: add init_from=MODEL")
         return self
 
     def named(self, name: str) -> "Recipe":
@@ -154,24 +174,33 @@ class Recipe(Section):
 
     @property
     def all_stages(self) -> dict[str, Stage]:
+        """The pose network's."""
         return self.stages or {"train": Stage(data=self.data, train=self.train)}
 
     @property
-    def with_detector(self) -> dict[str, Stage]:
-        """Every stage that needs data and machines."""
-        return self.all_stages | ({DETECTOR: self.finder} if self.finder else {})
+    def part_stages(self) -> dict[str, PartStage]:
+        return {name: stage for name in _OTHER_PARTS if (stage := getattr(self, name))}
+
+    @property
+    def every_stage(self) -> dict[str, Stage]:
+        """Every stage that needs data and machines. Another part's is named in brackets, as no other can be."""
+        return self.all_stages | {f"({name})": stage for name, stage in self.part_stages.items()}
+
+    @property
+    def trained_stages(self) -> dict[str, Stage]:
+        keeps_pose = any(stage.only for stage in self.part_stages.values())
+        return {name: stage for name, stage in self.every_stage.items() if not (keeps_pose and stage.part == POSE)}
 
     def prefix(self, stage: str) -> str:
         """What the keys that only this stage has begin with."""
-        return "finder." if stage == DETECTOR else f"stages.{stage}." if self.stages else ""
+        if (part := self.every_stage[stage].part) != POSE:
+            return f"{part}."
+        return f"stages.{stage}." if self.stages else ""
 
 
 def model_settings(values: dict[str, Any]) -> ModelSettings:
-    kind = str(values.get("kind", next(iter(MODELS))))
-    if kind not in MODELS:
-        raise InputError(f"there is no model kind '{kind}'. {choices(kind, MODELS)}")
     # Inside a Section, a plain dataclass refuses unknown keys too.
-    holder: Any = create_model("Holder", __base__=Section, model=(MODELS[kind], ...))
+    holder: Any = create_model("Holder", __base__=Section, model=(PARTS[POSE].settings_type(values), ...))
     return holder(model=values).model
 
 

@@ -1,7 +1,4 @@
-"""A folder on disk or a prefix on S3, with the few atomic operations that the platform relies on.
-
-PyArrow is imported late, because the light install has none.
-"""
+"""A folder on disk or a prefix on S3, with the few atomic operations that the platform relies on."""
 
 import errno
 import os
@@ -11,13 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import fs
 
 from handcore.errors import InputError
-
-if TYPE_CHECKING:
-    from pyarrow import NativeFile
-    from pyarrow.fs import FileInfo, FileSystem
 
 _S3 = "s3://"
 # Each sits out an outage of about three minutes. Arrow's standard strategy shares a quota of retries between threads,
@@ -63,17 +59,11 @@ class Location:
         return self.uri.removeprefix(_S3)
 
     @property
-    def filesystem(self) -> "FileSystem":
-        from pyarrow import fs
-
+    def filesystem(self) -> fs.FileSystem:
         return _s3_filesystem(self.path.split("/")[0]) if self.remote else fs.LocalFileSystem()
 
-    def open(self, name: str) -> "NativeFile":
+    def open(self, name: str) -> pa.NativeFile:
         return self.filesystem.open_input_file(f"{self.path}/{name}")
-
-    def open_itself(self) -> Any:
-        """For reading, when this is a file and not a folder."""
-        return self.filesystem.open_input_file(self.path) if self.remote else Path(self.path).open("rb")
 
     def read(self, name: str, limit: int | None = None) -> bytes | None:
         try:
@@ -111,12 +101,8 @@ class Location:
         return True
 
     def names(self) -> list[str]:
-        return sorted(entry.base_name for entry in self.entries() if not entry.base_name.startswith("."))
-
-    def entries(self, *, recursive: bool = False) -> list["FileInfo"]:
-        from pyarrow import fs
-
-        return self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True, recursive=recursive))
+        entries = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
+        return sorted(entry.base_name for entry in entries if not entry.base_name.startswith("."))
 
     def delete(self) -> None:
         with suppress(FileNotFoundError):
@@ -175,9 +161,7 @@ def _s3_client(**config: Any) -> Any:
 
 
 @cache
-def _s3_filesystem(bucket: str) -> "FileSystem":
-    from pyarrow import fs
-
+def _s3_filesystem(bucket: str) -> fs.FileSystem:
     # boto3 resolves the endpoint, from variables or a profile, and S3 itself names the bucket's region.
     client = _s3_client(retries={"mode": "standard", "total_max_attempts": BOTO_ATTEMPTS})
     endpoint = client.meta.endpoint_url

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from handcore.backends import Arrays
 from handcore.crop import Crop, CropSettings
-from handcore.predictor import Arrays
 from handcore.skeleton import JOINTS, WRIST
 from handdata.metrics import per_joint_mean
 from handdata.sample import Row

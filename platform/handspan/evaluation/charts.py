@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from handcore.skeleton import JOINT_NAMES
+from handdata.walk import track_order
 from handspan.evaluation.confidence import expected_and_real, kept_error
 from handspan.evaluation.results import Result
-from handspan.evaluation.walk import track_order
 
 _TRACKS, _FRAMES = 4, 300
 _BINS = 10

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from handcore.predictor import Prediction
+from handcore.estimator import Prediction
 from handcore.skeleton import WRIST
 from handdata.metrics import joint_errors
 from handdata.sample import Sample

@@ -5,42 +5,20 @@ from contextlib import ExitStack
 from functools import partial
 from itertools import islice
 
-import cv2
-import numpy as np
-
-from handcore.crop import Crop, CropSettings
-from handcore.predictor import CropRequest, Prediction, Predictor
+from handcore.estimator import Prediction
+from handcore.predictor import Predictor
 from handdata.protocols import Protocol
-from handdata.sample import Row
+from handdata.walk import Walk, crop_requests_of, track_order
 from handspan import cluster
 from handspan.env.console import progress
 from handspan.env.settings import Settings
-from handspan.evaluation.walk import Walk, track_order
+from handspan.export.runtimes import for_workers
 from handspan.store.datasets import Dataset
 from handspan.store.reading import RowGroup, by_file, iter_rows, read_rows
 
 _GROUPS_AT_ONCE = 16
 # Starting a private Ray takes longer than predicting this many rows.
 _FEW_ROWS = 2000
-
-
-def crop_requests_of(rows: Sequence[Row], settings: CropSettings, protocol: Protocol) -> list[CropRequest]:
-    def cut(row: Row, crop: Crop) -> np.ndarray:
-        pixels = row.pixels(crop)
-        if protocol.occluded:
-            _occlude(pixels, settings.size / settings.margin, np.random.default_rng(row.id))
-        return pixels
-
-    return [
-        CropRequest.around(row.box_px, row.camera, settings, partial(cut, row), row.sample.side, {}) for row in rows
-    ]
-
-
-def _occlude(pixels: np.ndarray, box_px: float, rng: np.random.Generator) -> None:
-    """Two plain discs, each 35% of the box across, at random places in it."""
-    for _ in range(2):
-        centre = (len(pixels) / 2 + rng.uniform(-0.35, 0.35, 2) * box_px).round().astype(int)
-        cv2.circle(pixels, centre.tolist(), round(0.175 * box_px), rng.integers(256, size=3).tolist(), -1)
 
 
 def on_ray(dataset: Dataset, settings: Settings) -> bool:
@@ -50,15 +28,15 @@ def on_ray(dataset: Dataset, settings: Settings) -> bool:
 def predict_dataset(predictor: Predictor, dataset: Dataset, protocol: Protocol, settings: Settings) -> list[Prediction]:
     """A prediction for every row, in order."""
     groups = dataset.row_groups
-    shares = _by_track(groups) if predictor.start else by_file(groups)
+    shares = _by_track(groups) if predictor.pose.start else by_file(groups)
     predictions: list[Prediction] = []
     with progress(f"predict {dataset}", dataset.rows) as bar, ExitStack() as stack:
-        work = partial(_predict_share, predictor, protocol)
-        parts: Iterator[list[Prediction]] = map(work, shares)
+        parts: Iterator[list[Prediction]] = map(partial(_predict_share, predictor, protocol), shares)
         if on_ray(dataset, settings):
             stack.enter_context(cluster.connected(settings))
             cluster.require_shared_storage(settings)
-            parts = cluster.ordered_map(work, shares, model=predictor)
+            sent, to_gpu = for_workers(predictor, cluster.has_gpus())
+            parts = cluster.ordered_map(partial(_predict_share, sent, protocol), shares, to_gpu=to_gpu)
         for part in parts:
             predictions += part
             bar.update(len(predictions))
@@ -82,9 +60,11 @@ def _by_track(groups: Sequence[RowGroup]) -> list[list[RowGroup]]:
 
 
 def _predict_share(predictor: Predictor, protocol: Protocol, groups: Sequence[RowGroup]) -> list[Prediction]:
-    walk = Walk(predictor)
+    walk = Walk(predictor.pose)
     predictions = []
     for start in range(0, len(groups), _GROUPS_AT_ONCE):
         rows = read_rows(groups[start : start + _GROUPS_AT_ONCE])
-        predictions += walk.predictions(crop_requests_of(rows, predictor.crop, protocol), [row.sample for row in rows])
+        predictions += walk.predictions(
+            crop_requests_of(rows, predictor.pose.crop, protocol), [row.sample for row in rows]
+        )
     return predictions

@@ -6,14 +6,12 @@ from typing import Any
 
 import handspan
 from handcore.errors import InputError, RunError
-from handcore.lineage import Lineage
 from handcore.predictor import Predictor
+from handdata.probe import require_sound
 from handdata.protocols import Protocol, first_supported
 from handspan import cluster
-from handspan.config.recipe import DETECTOR
 from handspan.env.console import say
 from handspan.env.settings import Settings
-from handspan.export.probe import probe_mm
 from handspan.registry.aliases import Alias
 from handspan.registry.client import client_for
 from handspan.registry.models import resolve
@@ -32,11 +30,11 @@ def promote(
         Store(settings.storage).open(name, ("val", "test", "train"))
     pointer, uri = _alias_of(model, alias, settings)
     candidate, champion, scores = handspan.load(uri), pointer.current(), []
-    probe_mm(candidate)
+    require_sound(candidate)
     if champion not in (None, uri) and not force:
         try:
             holder = handspan.load(str(champion))
-            probe_mm(holder)
+            require_sound(holder)
         except InputError as error:
             raise InputError(f"{pointer} cannot be scored: {error}. Add --force to replace it.") from None
         scores = _compare(candidate, holder, data or _validation_sets(holder, candidate), protocol, settings)
@@ -64,18 +62,10 @@ def _alias_of(model: str, alias: str, settings: Settings) -> tuple[Alias, str]:
 
 def _validation_sets(*models: Predictor) -> list[str]:
     """Those of both models: on its own alone, a candidate from another domain would win."""
-    names = [name for model in models for name in _validated_on(model.lineage)]
+    names = [name for model in models for name in model.lineage.validation_sets()]
     if not names:
         raise InputError("neither model was validated on a dataset: give --data NAME[:SPLIT] to compare them on")
     return list(dict.fromkeys(names))
-
-
-def _validated_on(lineage: Lineage) -> list[str]:
-    """In the last stage that trained the pose network: an ancestor's, if only a detector was trained since."""
-    for run in lineage.runs:
-        if used := [one for one in run.datasets if one.stage != DETECTOR]:
-            return [one.name for one in used if one.role == "val" and one.stage == used[-1].stage]
-    return []
 
 
 def _compare(

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from handcore.predictor import Prediction, Predictor
+from handcore.estimator import Prediction
+from handcore.predictor import Predictor
 from handdata import sheets
+from handdata.compute import compute_scores
 from handdata.protocols import Protocol, Scores, score
 from handdata.sample import Sample
 from handspan.env.settings import Settings
-from handspan.evaluation.compute import compute_scores
 from handspan.evaluation.confidence import confidence_scores
 from handspan.evaluation.predictions import predict_dataset
 from handspan.store.datasets import Dataset
@@ -76,5 +77,5 @@ def evaluate(
 ) -> Result:
     predictions = predict_dataset(predictor, dataset, protocol, settings)
     overlap = predictor.lineage.training_groups.among(dataset.groups)
-    extras = compute_scores(predictions, predictor.cost) | confidence_scores(predictions, labels)
+    extras = compute_scores(predictions, predictor.pose.cost) | confidence_scores(predictions, labels)
     return Result(predictor.name, dataset, labels, score(predictions, labels, protocol), extras, predictions, overlap)

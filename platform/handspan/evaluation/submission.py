@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from handcore.errors import InputError
-from handcore.predictor import Prediction
+from handcore.estimator import Prediction
 from handcore.skeleton import WRIST, known
 from handdata.sample import Sample
 from handspan.readers import ho3d

@@ -1,102 +1,80 @@
-"""`handspan export`: a folder with the ONNX graph and the code that runs it, checked against the original."""
+"""`handspan export`: a folder with the ONNX graphs and the code that runs them, checked against the original."""
 
 import json
 import shutil
 import tempfile
-from dataclasses import asdict, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 import handcore
-from handcore import exported
-from handcore.detector import Detector
-from handcore.errors import InputError, RunError
-from handcore.predictor import Predictor
-from handdata.rendering.scene import Scene
-from handspan.export.probe import probe_mm
+from handcore import cards
+from handcore.errors import InputError
+from handcore.exported import graph_path
 from handspan.registry.models import Loaded
 
-TOLERANCE_MM = 0.1
-_DETECTOR_TOLERANCE = 0.02  # of a probability, and in pixels
+if TYPE_CHECKING:
+    from handnets.packaging.folder import Part
+
 _CACHES = shutil.ignore_patterns("__pycache__")
 
 
-def require_free(out: Path) -> None:
-    if out.exists() and not exported.is_export(out) and (out.is_file() or any(out.iterdir())):
-        raise InputError(f"{out} exists and is not an earlier export: give a new or empty folder")
+@dataclass(frozen=True)
+class Packed:
+    """A graph as the export stores it."""
+
+    graph: bytes
+    precision: str = "fp32"
+    checks: dict[str, Any] = field(default_factory=dict)  # for the card, and the user
 
 
-def export(loaded: Loaded, out: Path) -> dict[str, Any]:
-    """Nothing reaches `out` unless the graph agrees with the original."""
-    from handnets.packaging.folder import predictor_of
+Packer = Callable[[str, "Part", bytes], Packed]  # from a part's name, the part and its checked float32 graph
 
-    require_free(out)
-    original = predictor_of(loaded.model, loaded.name, detector=loaded.detector)
-    (graph, worst), detector = checked_graph(original), original.detector and _checked_detector_graph(original.detector)
-    card = {
-        "format_version": exported.FORMAT_VERSION,
-        "model": loaded.name if loaded.name.startswith("models:") else Path(loaded.name).name,
-        "parts": {"pose": _described(original)} | ({"finder": {}} if detector else {}),
-        "agreement_mm": worst,
-        "lineage": loaded.lineage.to_json(),
-    }
+
+def require_free(out: Path) -> list[Path]:
+    """Refuses a folder with files of the user's own in an export's way. Gives the graphs of an earlier export there."""
+    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+        return []
+    try:
+        card = json.loads((out / cards.EXPORT_CARD).read_bytes())
+        graphs = [graph_path(out, part) for part in card["parts"] if part.isidentifier()]
+        if card["format_version"] and graphs and (out / "handcore").is_dir() and all(map(Path.is_file, graphs)):
+            return graphs
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        pass
+    raise InputError(f"{out} exists and is not an earlier export: give a new or empty folder")
+
+
+def export(loaded: Loaded, out: Path, pack: Packer = lambda name, part, graph: Packed(graph)) -> dict[str, Any]:
+    """Nothing reaches `out` unless every graph agrees with the original."""
+    from handnets.packaging.folder import entries_of
+    from handnets.packaging.graph import checked_graph
+    from handnets.packaging.remainder import remainder_of, remainder_path
+
+    earlier, entries = require_free(out), entries_of(loaded.parts)
+    checks: dict[str, Any] = {}
     with tempfile.TemporaryDirectory() as temporary:
         draft = Path(temporary, "export")
         shutil.copytree(Path(__file__).with_name("files"), draft, ignore=_CACHES)
         shutil.copytree(handcore.__path__[0], draft / "handcore", ignore=_CACHES)
-        (draft / exported.POSE_GRAPH).write_bytes(graph)
-        if detector:
-            (draft / exported.DETECTOR_GRAPH).write_bytes(detector)
-        (draft / exported.CARD).write_text(json.dumps(card, indent=1), encoding="utf-8")
+        for name, part in loaded.parts.items():
+            graph, agreement = checked_graph(name, part.network, part.graph)
+            packed = pack(name, part, graph)
+            graph_path(draft, name).write_bytes(packed.graph)
+            remainder_path(draft, name).write_bytes(remainder_of(part.network.state_dict(), packed.graph))
+            entries[name]["precision"] = packed.precision
+            checks |= packed.checks | ({"agreement_mm": agreement} if name == cards.POSE else {})
+        model = loaded.name if loaded.name.startswith("models:") else Path(loaded.name).name
+        cards.write(draft, cards.EXPORT_CARD, entries, model=model, **checks)
         try:
+            for graph_file in earlier:
+                if graph_file.stem not in entries:
+                    graph_file.unlink()
+                    remainder_path(out, graph_file.stem).unlink(missing_ok=True)
+            if earlier:
+                shutil.rmtree(out / "handcore")
             shutil.copytree(draft, out, dirs_exist_ok=True)
-            if not detector:  # an earlier export's
-                (out / exported.DETECTOR_GRAPH).unlink(missing_ok=True)
         except OSError as error:
             raise InputError(f"{out} cannot be written: {error}") from None
-    return {"model": loaded.name, "folder": str(out.resolve()), "agreement_mm": worst}
-
-
-def checked_graph(original: Predictor) -> tuple[bytes, float]:
-    """The graph of a predictor that runs on torch, and the largest distance between their joints in millimetres."""
-    from handnets.packaging.backend import TorchBackend
-    from handnets.packaging.graph import onnx_graph
-
-    assert isinstance(original.backend, TorchBackend)
-    expected, graph = probe_mm(original), onnx_graph(original.backend.model)
-    worst = np.linalg.norm(probe_mm(replace(original, backend=exported.OnnxBackend(graph))) - expected, axis=-1).max()
-    if worst > TOLERANCE_MM:
-        raise RunError(f"as ONNX, {original.name} is up to {worst:.3g} mm from itself; the limit is {TOLERANCE_MM}")
-    return graph, float(worst)
-
-
-def _checked_detector_graph(detector: Detector) -> bytes:
-    from handnets.packaging.backend import TorchDetectorBackend
-    from handnets.packaging.graph import detector_graph
-
-    if isinstance(detector.backend, exported.OnnxDetectorBackend):
-        return detector.backend.graph
-    assert isinstance(detector.backend, TorchDetectorBackend)
-    graph, pictures = detector_graph(detector.backend.model), np.ascontiguousarray(Scene(0).render()[None, 32:192])
-    worst = np.abs(exported.OnnxDetectorBackend(graph)(pictures) - detector.backend(pictures)).max()
-    if not worst <= _DETECTOR_TOLERANCE:
-        raise RunError(f"as ONNX, the finder is up to {worst:.3g} from itself; the limit is {_DETECTOR_TOLERANCE}")
-    return graph
-
-
-def _described(predictor: Predictor) -> dict[str, Any]:
-    assert predictor.cost
-    start = {name: row.tolist() for name, row in predictor.start.items()}
-    return {"crop": asdict(predictor.crop), "start": start, "cost": asdict(predictor.cost)}
-
-
-def on_onnx(predictor: Predictor, threads: int = 0) -> Predictor:
-    """The same model on ONNX Runtime, converted and checked unless it is an export already."""
-    backend = predictor.backend
-    graph = backend.graph if isinstance(backend, exported.OnnxBackend) else checked_graph(predictor)[0]
-    detector = predictor.detector and Detector(
-        exported.OnnxDetectorBackend(_checked_detector_graph(predictor.detector), threads)
-    )
-    return replace(predictor, backend=exported.OnnxBackend(graph, threads), detector=detector)
+    return {"model": loaded.name, "folder": str(out.resolve()), **checks}

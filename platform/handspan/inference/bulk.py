@@ -9,11 +9,11 @@ from handcore.errors import InputError
 from handcore.hand import Hand
 from handcore.hints import Hints
 from handcore.images import encode_jpeg
-from handcore.lineage import Lineage
+from handcore.pipeline import hands_in
 from handcore.predictor import Predictor
 from handspan import cluster
 from handspan.env.settings import RaySettings
-from handspan.export.folder import on_onnx
+from handspan.export.runtimes import for_workers
 from handspan.media.inputs import MediaSource
 from handspan.media.photos import decode_photo
 
@@ -41,7 +41,7 @@ class Work:
     def outcome(self, picture: MediaSource) -> Outcome:
         try:
             image = decode_photo(picture.read())
-            hands = self.predictor.hands_in(image, self.hints)
+            hands = hands_in(image, self.hints, self.predictor.pose, self.predictor.detector)
         except InputError as error:
             return Outcome(picture, error=str(error))
         overlay = encode_jpeg(drawing.with_hands(image, hands), _OVERLAY_QUALITY) if self.draws else None
@@ -59,10 +59,8 @@ def predict_all(work: Work, pictures: Sequence[MediaSource]) -> Iterator[Outcome
         return
     with cluster.connected(settings):
         local = not all(picture.remote for picture in pictures)  # only this node is known to have the files
-        predictor = replace(work.predictor, lineage=Lineage())
-        if not cluster.runs_on_gpus(predictor, on_this_node=local):
-            predictor = on_onnx(predictor, threads=1)
+        predictor, to_gpu = for_workers(work.predictor, cluster.has_gpus(on_this_node=local))
         work = replace(work, predictor=predictor)
         chunks = [pictures[at : at + _CHUNK] for at in range(0, len(pictures), _CHUNK)]
-        for outcomes in cluster.ordered_map(work.outcomes, chunks, on_this_node=local, model=predictor):
+        for outcomes in cluster.ordered_map(work.outcomes, chunks, on_this_node=local, to_gpu=to_gpu):
             yield from outcomes

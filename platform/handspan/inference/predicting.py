@@ -13,13 +13,11 @@ from handcore.errors import InputError
 from handcore.hints import Hints
 from handcore.predictor import Predictor
 from handspan.env.console import progress, say
-from handspan.export.folder import on_onnx
+from handspan.export.runtimes import on_onnx, runs_on_onnx
 from handspan.inference.bulk import Outcome, Work, predict_all
 from handspan.inference.bvh import BvhWriter
 from handspan.media.inputs import MediaSource
 from handspan.media.video import VideoWriter, open_video
-
-_FEW_FRAMES = 1500  # converting a model to ONNX takes about as long as it saves on this many
 
 
 @dataclass(frozen=True)
@@ -57,10 +55,9 @@ class Predicting:
 
     def _of_video(self, source: MediaSource) -> Iterator[Outcome]:
         """In constant memory. However it ends, the files get the frames so far."""
-        predictor = self._converted if source.live else self.predictor  # before the webcam queues frames
+        predictor = self._converted  # before a webcam queues frames
         with open_video(source.uri) as video, ExitStack() as stack:
-            long = video.frames is None or video.frames > _FEW_FRAMES
-            tracker = (self._converted if long else predictor).tracker(**self.tracking)
+            tracker = predictor.tracker(**self.tracking)
             drawn = bvh_writer = None
             if source in self.overlays:
                 drawn = stack.enter_context(closing(VideoWriter(self.overlays[source], video.rate)))
@@ -78,5 +75,8 @@ class Predicting:
 
     @cached_property
     def _converted(self) -> Predictor:
-        say("preparing the model for a long stream")
+        """Video always runs on ONNX Runtime."""
+        if runs_on_onnx(self.predictor):
+            return self.predictor
+        say("converting the model, which was stored with no ONNX graphs; `handspan export` would keep them")
         return on_onnx(self.predictor)

@@ -13,7 +13,7 @@ from handcore.errors import InputError, choices
 from handcore.images import encode_jpeg
 from handdata.items import Item, Origin
 from handdata.rendering.scene import FPS, INGREDIENTS, Scene
-from handdata.sample import Sample
+from handdata.sample import OTHER_HAND, Sample
 from handspan.media.photos import decode_photo
 
 ORIGIN = Origin("synthetic", "CC0-1.0", "Rendered by Handspan from MakeHuman's CC0 hand mesh", synthetic=True)
@@ -22,7 +22,7 @@ CLIP_FRAMES = 32
 _SCENES_PER_PHOTO = 4  # in a row, since decoding a large photo takes longer than rendering
 _OVER_PHOTOS, _BEFORE_FACES = 0.7, 0.15  # shares of the scenes
 _STAGED = {"first-person": 0.15, "second-hand": 0.15, "edge": 0.08}  # the last two only in stills
-OTHER_HAND = "+other"  # ends the source of a row that shows a second hand, which has no label
+
 _PHOTO_PX = 512  # the shorter side, as kept
 
 Photo = Callable[[], np.ndarray]  # gives RGB pixels, and can be pickled

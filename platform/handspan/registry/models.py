@@ -5,13 +5,13 @@ import re
 import shutil
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from handcore import exported
+from handcore import cards, exported
 from handcore.errors import InputError
 from handcore.lineage import Lineage
 from handcore.predictor import Predictor
@@ -23,8 +23,7 @@ from handspan.registry.relocation import own_copy, relocate
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-    from handnets.contract import PoseModel
-    from handnets.detector.model import DetectorNet
+    from handnets.packaging.folder import Parts
 
 _FORMS = "models:/NAME@ALIAS, models:/NAME/VERSION or a model folder"
 
@@ -32,12 +31,10 @@ _FORMS = "models:/NAME@ALIAS, models:/NAME/VERSION or a model folder"
 @dataclass(frozen=True)
 class Loaded:
     name: str  # models:/NAME/VERSION, or the folder's absolute path
-    model: "PoseModel"
-    lineage: Lineage
-    detector: "DetectorNet | None" = None
+    parts: "Parts"
 
 
-def register(client: "MlflowClient", run_id: str, folder: Path, name: str, tags: Mapping[str, str]) -> str:
+def register(client: "MlflowClient", run_id: str, folder: Path, name: str) -> str:
     """Makes `folder` a version of `name`, once per run, and returns its URI."""
     import mlflow
 
@@ -63,33 +60,45 @@ def register(client: "MlflowClient", run_id: str, folder: Path, name: str, tags:
     except mlflow.MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
+    with cards.opened(folder) as card:
+        tags = {"licences": "; ".join(cards.lineage_of(card["parts"]).licences)}
     source = f"{client.get_run(run_id).info.artifact_uri}/model"
-    return f"models:/{name}/{client.create_model_version(name, source, run_id, dict(tags)).version}"
+    return f"models:/{name}/{client.create_model_version(name, source, run_id, tags).version}"
 
 
 def open_model(name: str, settings: Settings | None = None) -> Loaded:
-    """The torch network itself, to train or export."""
+    """The torch networks themselves, to train or export."""
     with fetched(name, settings) as (fixed, folder):
-        if exported.is_export(folder):
-            raise InputError(f"{name} is an export, which only predicts: give the model that it was made from")
-        from handnets.packaging.folder import load_detector, load_model
+        from handnets.packaging.folder import load_model
 
-        return Loaded(fixed, *load_model(folder), load_detector(folder))
+        return Loaded(fixed, load_model(folder))
 
 
 def lineage_named(name: str, settings: Settings) -> Lineage:
-    return open_model(name, settings).lineage
+    with fetched(name, settings) as (_, folder), cards.opened(folder) as card:
+        return cards.lineage_of(card["parts"])
 
 
-def predictor_from(folder: Path, name: str, device: str = "cpu") -> Predictor:
-    if exported.is_export(folder):
-        if device != "cpu":
-            raise InputError(f"{name} is an export, which runs on the CPU: give the model that it was made from")
-        return replace(exported.load(folder), name=name)
-    from handnets.packaging.folder import load_detector, load_model, predictor_of
+def predictor_from(
+    folder: Path, name: str, device: str = "cpu", threads: int | None = None, runtime: str | None = None
+) -> Predictor:
+    """On ONNX Runtime if the device is the CPU and the folder has graphs, unless `runtime` says torch."""
+    if runtime not in (None, "torch"):
+        raise InputError(f"runtime must be 'torch' or None, not {runtime!r:.80}")
+    if threads is not None and not (isinstance(threads, int) and threads >= 1):
+        raise InputError(f"threads must be a whole number from 1 up, not {threads!r:.80}")
+    if device == "cpu" and not runtime and exported.has_graphs(folder):
+        return replace(exported.load(folder, threads or 0), name=name)
+    import torch
 
-    (model, lineage), detector = load_model(folder), load_detector(folder)
-    return predictor_of(model.to(device), name, lineage, detector and detector.to(device))
+    from handnets.packaging.folder import load_model, predictor_of
+
+    if threads:
+        torch.set_num_threads(threads)  # torch has one count for the process
+    parts = load_model(folder)
+    for part in parts.values():
+        part.network.to(device)
+    return predictor_of(parts, name)
 
 
 @contextmanager

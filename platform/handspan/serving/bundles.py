@@ -8,9 +8,9 @@ from pathlib import Path
 
 from handcore import exported
 from handcore.predictor import Predictor
+from handdata.probe import require_sound
 from handspan.env.settings import Settings
 from handspan.export.folder import export
-from handspan.export.probe import probe_mm
 from handspan.registry.models import fetched, open_model, predictor_from
 
 _KEPT = 3  # so that a rollback need not convert again
@@ -29,7 +29,7 @@ class Bundle:
                 predictor = predictor_from(Path(temporary), self.name, "cuda")
             else:
                 predictor = replace(exported.load(temporary, threads), name=self.name)
-        probe_mm(predictor)  # which also warms it up
+        require_sound(predictor)  # which also warms it up
         return predictor
 
 
@@ -52,9 +52,10 @@ class ModelCache:
         self.folder.mkdir(parents=True, exist_ok=True)
         with fetched(model, settings) as (name, source), tempfile.TemporaryDirectory(dir=self.folder) as temporary:
             draft = Path(temporary, "draft")
-            if self.gpu or exported.is_export(source):
-                probe_mm(predictor_from(source, name, "cuda" if exported.is_export(source) and self.gpu else "cpu"))
-                shutil.copytree(source, draft)
+            if self.gpu or exported.has_graphs(source):
+                require_sound(predictor_from(source, name, runtime="torch" if self.gpu else None))
+                unused = () if self.gpu else ["*.safetensors"]
+                shutil.copytree(source, draft, ignore=shutil.ignore_patterns(*unused))
             else:
                 export(replace(open_model(str(source)), name=name), draft)
             draft.rename(self._place(name))

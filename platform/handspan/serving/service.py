@@ -9,9 +9,12 @@ from typing import BinaryIO
 import numpy as np
 
 from handcore.errors import InputError
+from handcore.estimator import Prediction
 from handcore.hand import Hand
 from handcore.hints import Hints
-from handcore.predictor import CropRequest, Prediction, Predictor
+from handcore.pipeline import crop_requests, hands_of
+from handcore.predictor import Predictor
+from handcore.requests import CropRequest
 from handcore.tracker import Tracker
 from handspan.media.photos import decode_photo
 from handspan.serving.metrics import Metrics, Snapshot
@@ -37,14 +40,15 @@ class Service:
     async def predict(self, upload: BinaryIO, hints: Hints) -> tuple[str, list[Hand]]:
         predictor = self.predictor
         crops = await asyncio.get_running_loop().run_in_executor(
-            self._decoding, lambda: predictor.crop_requests(decode_photo(upload.read()), hints)
+            self._decoding,
+            lambda: crop_requests(decode_photo(upload.read()), hints, predictor.pose, predictor.detector),
         )
         predictions = []
         for reply in await asyncio.gather(*(self.submit((predictor, crop)) for crop in crops)):
             if isinstance(reply, Exception):
                 raise reply
             predictions.append(reply)
-        return predictor.name, predictor.hands_of(predictions, hints)
+        return predictor.name, hands_of(predictions, hints, predictor.pose)
 
     async def track(self, tracker: Tracker, picture: bytes, time_s: float) -> tuple[str, list[Hand]]:
         """A stream's next frame, with the model of the moment."""
@@ -73,7 +77,7 @@ def _run(requests: Sequence[Request]) -> list[Reply]:
 def _replies(predictor: Predictor, crops: Sequence[CropRequest]) -> list[Reply]:
     """If a batch fails, each of its queries is tried alone, so that only the culprit does."""
     try:
-        return [_finite(prediction) for prediction in predictor.predict_crops(crops)]
+        return [_finite(prediction) for prediction in predictor.pose.estimate(crops)]
     except Exception as error:
         return [error] if len(crops) == 1 else [_replies(predictor, [crop])[0] for crop in crops]
 

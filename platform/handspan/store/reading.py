@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from handcore.errors import InputError
 from handdata.sample import Row
+from handdata.sheets import evenly
 from handspan.env.location import Location
 from handspan.store.schema import LABEL_COLUMNS, to_rows
 
@@ -49,11 +50,6 @@ def rows_at(groups: Sequence[RowGroup], places: Sequence[int]) -> list[Row]:
     starts = np.cumsum([0, *(group.rows for group in groups)])
     holders = np.searchsorted(starts, places, side="right") - 1
     return [read_rows([groups[at]])[place - starts[at]] for at, place in zip(holders, places, strict=True)]
-
-
-def evenly(count: int, among: int) -> list[int]:
-    """Up to `count` evenly spaced places below `among`."""
-    return np.linspace(0, among - 1, min(count, among)).round().astype(int).tolist()
 
 
 def spread(groups: Sequence[RowGroup], rows: int) -> list[RowGroup]:

@@ -42,7 +42,7 @@ class StageInputs:
 
 def references(recipe: Recipe) -> Iterator[tuple[str, Reference]]:
     """Every dataset that a recipe names, with the key that names it."""
-    for name, stage in recipe.with_detector.items():
+    for name, stage in recipe.every_stage.items():
         for key in ("train", "val", "watch"):
             for entry in getattr(stage.data, key):
                 yield f"{recipe.prefix(name)}data.{key}", Reference.parse(entry.name)
@@ -63,7 +63,7 @@ def pin(recipe: Recipe, store: Store, pending: Collection[str] = ()) -> Pins:
 
 
 def recipe_inputs(recipe: Recipe, store: Store, pins: Pins) -> dict[str, StageInputs]:
-    return {name: _inputs(stage.data, store, frozenset(pins.items())) for name, stage in recipe.with_detector.items()}
+    return {name: _inputs(stage.data, store, frozenset(pins.items())) for name, stage in recipe.every_stage.items()}
 
 
 @lru_cache(maxsize=16)

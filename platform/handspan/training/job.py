@@ -8,18 +8,29 @@ import torch
 import torch.distributed as dist
 
 from handdata.batches import Batch
-from handnets.catalog import ModelSettings
-from handnets.detector.settings import DetectorSettings
+from handdata.protocols import Protocol
+from handnets.contract import Network
 from handnets.loop.checkpoint import Checkpoints
 from handnets.loop.fit import Report, Validate, fit
 from handnets.loop.schedule import Schedule
+from handnets.part_code import ValidationRows
+from handnets.parts import PARTS
+from handspan.store.reading import RowGroup, read_rows
 from handspan.training.stream import BatchStream
-from handspan.training.validation import ValidationSet, Validator
+
+
+@dataclass(frozen=True)
+class ValidationSet:
+    prefix: str  # of its metrics
+    groups: Sequence[RowGroup]
+    protocol: Protocol
+    objective: str | None  # the score that counts towards choosing the best checkpoint
 
 
 @dataclass(frozen=True)
 class Job:
-    model: ModelSettings | DetectorSettings
+    part: str
+    settings: Any  # of that part's network
     start: tuple[Checkpoints, str]  # the weights to begin with
     checkpoints: Checkpoints
     schedule: Schedule
@@ -33,13 +44,22 @@ class Job:
         batches: Callable[[int], Iterable[Batch]] | None = None,
         stop: Callable[[], bool] | None = None,
     ) -> None:
-        model = self.model.build(fresh=False)
-        self.start[0].restore(self.start[1], model)
+        network = self.settings.build(fresh=False)
+        self.start[0].restore(self.start[1], network)
         validates = self.validation and not (dist.is_initialized() and dist.get_rank())
-        validator = self.validator(model) if validates else None
-        batches = batches or self.stream.batches
-        schedule = self.schedule
-        fit(model, batches, report, self.checkpoints, schedule=schedule, validate=validator, device=device, stop=stop)
+        fit(
+            network,
+            batches or self.stream.batches,
+            report,
+            self.checkpoints,
+            schedule=self.schedule,
+            validate=self.validator(network) if validates else None,
+            device=device,
+            stop=stop,
+        )
 
-    def validator(self, model: Any) -> Validate:
-        return Validator(self.validation, model.crop)
+    def validator(self, network: Network) -> Validate:
+        sets = [
+            ValidationRows(one.prefix, read_rows(one.groups), one.protocol, one.objective) for one in self.validation
+        ]
+        return PARTS[self.part].code.validator(network, sets)

@@ -27,7 +27,7 @@ def launched(
     `pins` are those of a run that is resuming. `check` is the caller's own; it imports torch, so it comes late. It
     gets None while data is still to be rendered.
     """
-    trains = [stage.train for one in recipes for stage in one.with_detector.values()]
+    trains = [stage.train for one in recipes for stage in one.every_stage.values()]
     pins, orders = pinned(recipes, settings, pins)
     if settings.use_mlflow:
         check_reachable(settings)
@@ -68,14 +68,14 @@ def check_recipes(recipes: Sequence[Recipe], settings: Settings, pins: Pins | No
         if not settings.use_ray:
             from handspan.training.local import local_device
 
-            for stage in recipe.with_detector.values():
+            for stage in recipe.every_stage.values():
                 local_device(stage.train)
         if pins is not None:
             recipe_inputs(recipe, Store(settings.storage), pins)
 
 
 def _require_even_batches(recipe: Recipe) -> None:
-    for name, stage in recipe.with_detector.items():
+    for name, stage in recipe.every_stage.items():
         train = stage.train
         if train.batch_size % (train.workers * train.accumulate):
             prefix = recipe.prefix(name) if train.batch_size != recipe.train.batch_size else ""

@@ -33,12 +33,14 @@ def full_config(record: RunRecord) -> dict[str, Any]:
     return record.recipe | {"model": record.model}
 
 
-def lineage_of(record: RunRecord, stages: Mapping[str, StageInputs]) -> Lineage:
-    config, parent = full_config(record), record.parent
-    inherited = Lineage.from_json(parent["lineage"]).named(parent["name"]) if parent else Lineage()
-    weights = () if parent else StartingWeights.of(record.model)
-    weights += StartingWeights.of((config.get("finder") or {}).get("model", {}))
-    run = TrainingRun(record.run_id, None, config, code_version(), weights, tuple(_datasets(stages)))
+def lineage_of(record: RunRecord, part: str, settings: Any, stages: Mapping[str, StageInputs]) -> Lineage:
+    """Of a part with these settings. With no `stages` of its own, it is the parent's, unchanged."""
+    taken = record.inherited.get(part)
+    inherited = Lineage.from_json(taken["lineage"]).named(str(record.parent_name)) if taken else Lineage()
+    if not stages:
+        return inherited
+    weights = () if taken else StartingWeights.of(asdict(settings))
+    run = TrainingRun(record.run_id, None, full_config(record), code_version(), weights, tuple(_datasets(stages)))
     sources = [source for stage in stages.values() for source in stage.sources]
     return inherited.then(run, (group for source in sources for group in source.groups))
 

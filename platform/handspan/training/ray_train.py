@@ -129,7 +129,7 @@ def _worker(config: dict[str, Any]) -> None:
     context, mailbox = ray.train.get_context(), config["mailbox"]
     torch.set_num_threads(max(min(config["threads"], cluster.local_cores() // context.get_local_world_size()), 1))
 
-    def send(message: int | Report | Exception) -> None:
+    def send(message: int | Report | BaseException) -> None:
         ray.get(mailbox.post.remote(pickle.dumps(message)))
 
     def stop() -> bool:

@@ -4,13 +4,14 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from handcore.cards import DETECTOR, POSE
 from handcore.errors import InputError
 from handspan.config.documents import flattened
 from handspan.config.recipe import OPERATIONAL, Recipe
 from handspan.env.location import Location
 from handspan.env.records import encode_record, read_record
 
-FORMAT_VERSION = 2  # in 1, the parent's lineage names its training groups
+FORMAT_VERSION = 2  # in 1, the parent has no parts
 _FILE = "run.json"
 
 
@@ -19,7 +20,7 @@ class RunRecord:
     recipe: dict[str, Any]
     model: dict[str, Any]  # the model's full settings
     pins: dict[str, int]  # dataset versions
-    parent: dict[str, Any] | None  # the name, lineage and detector settings of what init_from meant at the start
+    parent: dict[str, Any] | None  # the name and parts of what init_from meant at the start
     run_id: str
     result: dict[str, Any] | None = None
 
@@ -33,6 +34,21 @@ class RunRecord:
 
     def write(self, folder: Location) -> None:
         folder.write(_FILE, encode_record(asdict(self), FORMAT_VERSION))
+
+    @property
+    def parent_name(self) -> str | None:
+        return self.parent["name"] if self.parent else None
+
+    @property
+    def inherited(self) -> dict[str, dict[str, Any]]:
+        """The settings, thresholds and lineage of each part whose weights came from `init_from`."""
+        if not self.parent or "parts" in self.parent:
+            return self.parent["parts"] if self.parent else {}
+        # Format 1 had one lineage for the whole parent, and its detector's settings.
+        parts = {POSE: {"settings": self.model}}
+        if DETECTOR in self.parent and not self.recipe.get(DETECTOR):
+            parts[DETECTOR] = {"settings": self.parent[DETECTOR]}
+        return {name: part | {"thresholds": {}, "lineage": self.parent["lineage"]} for name, part in parts.items()}
 
     def require_same(self, recipe: Recipe) -> None:
         # Through today's Recipe, so that keys added since the run began take their defaults.

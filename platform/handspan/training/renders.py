@@ -51,7 +51,7 @@ def orders_for(recipes: Sequence[Recipe], settings: Settings) -> list[Order]:
 def rows_to_render(recipes: Sequence[Recipe], store: Store) -> int:
     """None, unless `synthetic` is missing, or is the demo's and too small. Any other is the user's own choice."""
     named = [reference for recipe in recipes for _, reference in references(recipe) if reference.name == SYNTHETIC]
-    wanted = max(stage.data.rendered_rows for recipe in recipes for stage in recipe.with_detector.values())
+    wanted = max(stage.data.rendered_rows for recipe in recipes for stage in recipe.every_stage.values())
     if not (named and store.versions(SYNTHETIC)):
         return wanted if named else 0
     latest = store.open(SYNTHETIC)

@@ -44,7 +44,7 @@ def train(recipe: Recipe, settings: Settings, out: Path | None = None) -> dict[s
         say(f"run {name}; if it stops, the same command with run.name={name} resumes it")
         with driver.log.closing():
             driver.fit()
-            driver.fit_detector()
+            driver.fit_other_parts()
             result = driver.publish(out)
     replace(driver.record, result=result).write(folder)
     return result

@@ -3,55 +3,29 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
-from handcore.crop import CropSettings
-from handdata.batches import Augmentation, Batch, clip_at, make_batch
-from handdata.sample import Row
+from handdata.batches import Batch, clip_at
 from handspan.store.reading import RowGroup, read_rows
 from handspan.training.plan import Plan
 
 if TYPE_CHECKING:
     import ray.data
 
+    from handnets.part_code import BatchMaker
+
 # Far below a window, so that the first batch need not wait for one, yet large enough to hide the cost of a block.
 _BLOCK_BYTES = 8 * 2**20
-
-
-class Maker(Protocol):
-    """Makes a batch from a clip of `frames` rows for each of its rows."""
-
-    @property
-    def frames(self) -> int: ...
-
-    def __call__(
-        self, clips: Sequence[Sequence[Row]], sources: np.ndarray, window: int, rng: np.random.Generator
-    ) -> Batch: ...
-
-
-@dataclass(frozen=True)
-class Crops:
-    crop: CropSettings
-    augmentation: Augmentation
-
-    @property
-    def frames(self) -> int:
-        return self.augmentation.frames
-
-    def __call__(
-        self, clips: Sequence[Sequence[Row]], sources: np.ndarray, window: int, rng: np.random.Generator
-    ) -> Batch:
-        return make_batch(clips, self.crop, self.augmentation, rng)
 
 
 @dataclass(frozen=True)
 class BatchStream:
     sources: Sequence[Sequence[RowGroup]]
     plan: Plan
-    make: Maker
+    make: "BatchMaker"
     steps: int
 
     @classmethod
@@ -59,7 +33,7 @@ class BatchStream:
         cls,
         sources: Sequence[Sequence[RowGroup]],
         weights: Sequence[float],
-        make: Maker,
+        make: "BatchMaker",
         *,
         steps: int,
         batch_size: int,

@@ -111,7 +111,7 @@ def _conclude(book: "Book") -> dict[str, Any]:
         raise InputError(f"the winning trial's files are missing from {book.folder_of(winner)}")
     driver = Driver.resume(book.recipe_of(winner), book.settings, book.folder_of(winner), record)
     with driver.log.closing():
-        driver.fit_detector()
+        driver.fit_other_parts()
         published = driver.publish()
 
     recipe = book.campaign.recipe(winner.params).model_dump(mode="json") | {"model": record.model}

@@ -8,8 +8,8 @@ import pytest
 
 import handspan
 import trees
+from handcore.estimator import Prediction
 from handcore.hand import Hand
-from handcore.predictor import Prediction
 from handspan.evaluation.submission import BENCHMARKS, write_submission
 from handspan.readers import synthetic
 from helpers import ingest_here, ingested, right_hand, rows_of, samples_of

@@ -7,7 +7,6 @@ import torch
 import handspan
 from handcore.lineage import Lineage
 from handdata.rendering.scene import Scene
-from handspan.config.recipe import DETECTOR
 from handspan.env.settings import Settings
 from handspan.readers import synthetic
 from helpers import encoded, ingest_here, registered, samples_of, tiny_model
@@ -21,7 +20,10 @@ def constant(dataset, off_mm=0.0, then_a_detector_on=None):
     model.template_mm.zero_()[1:, 2] = off_mm
     lineage = {"datasets": [{"name": str(dataset), "role": "val", "stage": "train"}]}
     if then_a_detector_on:
-        lineage = {"datasets": [{"name": then_a_detector_on, "role": "val", "stage": DETECTOR}], "ancestors": [lineage]}
+        lineage = {
+            "datasets": [{"name": then_a_detector_on, "role": "val", "stage": "(finder)"}],
+            "ancestors": [lineage],
+        }
     return registered(model, Lineage.from_json(lineage))
 
 

@@ -8,8 +8,9 @@ import pytest
 import torch
 
 import handspan
+from handcore.cards import POSE
 from handdata.rendering.scene import Scene
-from handnets.packaging.folder import load_model, save_model
+from handnets.packaging.folder import Part, load_model, save_model
 from helpers import run, write
 
 BLOCKED = """
@@ -51,23 +52,24 @@ def test_an_export_loads_as_a_model_and_holds_no_local_path(export_folder, model
 
 
 def test_a_graph_that_disagrees_is_not_written(model_folder, export_folder, tmp_path, monkeypatch, cli):
-    model, lineage = load_model(model_folder)
+    model = load_model(model_folder)[POSE].network
     model.template_mm[8] += 0.5
-    save_model(model, tmp_path / "moved", lineage)
-    monkeypatch.setattr("handnets.packaging.graph.onnx_graph", lambda _: (export_folder / "pose.onnx").read_bytes())
+    save_model({POSE: Part(model)}, tmp_path / "moved")
+    monkeypatch.setattr("handnets.packaging.graph.onnx_graph", lambda *_: (export_folder / "pose.onnx").read_bytes())
     code, _, error = cli("export", tmp_path / "moved", "--out", tmp_path / "out")
     assert (code, "the limit is 0.1" in error, (tmp_path / "out").exists()) == (1, True, False)
 
 
-def test_export_refuses_a_used_folder_a_broken_model_and_an_export(model_folder, export_folder, tmp_path, cli):
+def test_export_refuses_a_used_folder_and_a_broken_model(model_folder, tmp_path, cli):
     mine = write(tmp_path / "used/predict.py", "mine")
-    model, lineage = load_model(model_folder)
+    write(tmp_path / "labels/export.json", {"format_version": 1, "parts": ["a labelling tool's own file"]})
+    model = load_model(model_folder)[POSE].network
     torch.nn.init.constant_(model.regressor.bias, torch.nan)
-    save_model(model, tmp_path / "broken", lineage)
+    save_model({POSE: Part(model)}, tmp_path / "broken")
     for source, out, cause in (
         (model_folder, "used", "not an earlier export"),
+        (model_folder, "labels", "not an earlier export"),
         (tmp_path / "broken", "new", "not finite"),
-        (export_folder, "new", "is an export"),
     ):
         code, _, error = cli("export", source, "--out", tmp_path / out)
         assert (code, cause in error) == (2, True)
@@ -79,16 +81,3 @@ def test_a_damaged_export_is_named(export_folder, tmp_path):
     write(copy / "pose.onnx", (copy / "pose.onnx").read_bytes()[:1000])
     with pytest.raises(handspan.InputError, match="not a usable export"):
         handspan.load(copy)
-
-
-def test_an_export_of_format_1_still_opens(export_folder, tmp_path):
-    """Its card has the crop alone."""
-    old = shutil.copytree(export_folder, tmp_path / "old")
-    card = json.loads((old / "export.json").read_text())
-    card |= {
-        "format_version": 1,
-        "parts": {"pose": {"crop": {k: card["parts"]["pose"]["crop"][k] for k in ("size", "margin")}}},
-    }
-    (old / "export.json").write_text(json.dumps(card))
-    then, now = (handspan.load(folder).predict(Scene(1).render())[0] for folder in (old, export_folder))
-    assert np.array_equal(then.joints_mm, now.joints_mm)

@@ -11,6 +11,7 @@ from handcore.crop import CropSettings
 from handcore.errors import InputError
 from handcore.hints import Hints
 from handcore.images import decode
+from handcore.requests import given_request
 from handcore.skeleton import JOINT_NAMES, known
 from handdata.batches import Augmentation, make_batch
 from handspan.readers import reader_for
@@ -199,7 +200,9 @@ def test_a_phone_jpeg_keeps_its_labels_in_place_from_ingest_to_prediction(tmp_pa
     batch = make_batch([[row]], CropSettings(128, 1.4), Augmentation(colour=0, motion_blur=0), np.random.default_rng(0))
     u, v = batch["joints_px"][0, 0, 8].round().astype(int)
     assert batch["crops"][0, 0, v, u].tolist() == pytest.approx([255, 0, 0], abs=25)
-    request = handspan.load(model_folder).crop_request(decode(path.read_bytes()), Hints.of(row.box_px, side="right"))
+    request = given_request(
+        decode(path.read_bytes()), Hints.of(row.box_px, side="right"), handspan.load(model_folder).pose.crop
+    )
     assert np.abs(request.pixels[0].astype(int) - row.pixels(request.crops[0])).max() <= 1
 
 

@@ -17,13 +17,14 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import handspan
 from handcore.hints import Hints
+from handcore.requests import given_request
 from handdata.batches import Augmentation, make_batch
 from handdata.rendering.scene import Scene
 from handspan.media.photos import MAX_BYTES, decode_photo
 from handspan.serving.api import build_api
 from handspan.serving.guard import token_digest
 from handspan.serving.service import Service
-from helpers import ROOT, encoded, ingested, phone_jpeg, rows_of, trained_on, write
+from helpers import ROOT, encoded, ingested, phone_jpeg, rows_of, trained_on, with_pose, write
 
 IMAGE = cv2.GaussianBlur(Scene(3).render()[:, :200], (0, 0), 1.5)
 PNG, JPEG = encoded(IMAGE, "PNG"), encoded(IMAGE, "JPEG", quality=98)
@@ -60,9 +61,13 @@ def test_a_red_picture_reaches_the_network_as_in_training(predictor, tmp_path):
     joints = np.linspace((70, 70), (130, 130), 21)
     labels = write(tmp_path / "own/labels.jsonl", {"image": "red.png", "joints_px": joints, "side": "right"})
     plain = Augmentation(rotation_deg=0, scale=0, shift=0, colour=0, motion_blur=0, wrong_side=0)
-    trained = make_batch([rows_of(ingested("table", labels))], predictor.crop, plain, np.random.default_rng(0))["crops"]
+    trained = make_batch([rows_of(ingested("table", labels))], predictor.pose.crop, plain, np.random.default_rng(0))[
+        "crops"
+    ]
     served = []
-    spied = replace(predictor, backend=lambda crops, state: served.append(crops) or predictor.backend(crops, state))
+    spied = with_pose(
+        predictor, backend=lambda crops, state: served.append(crops) or predictor.pose.backend(crops, state)
+    )
     assert post(client_of(spied), red, box="70,70,130,130", side="right").status_code == 200
     np.testing.assert_array_equal(served[0], trained[0])
     assert (served[0] == (255, 0, 0)).all()
@@ -141,13 +146,13 @@ def test_a_batch_survives_one_failure_and_a_change_of_model(predictor):
     def fragile(crops, state):
         if not crops.max(axis=(1, 2, 3)).all():
             raise RuntimeError("a black crop")
-        return predictor.backend(crops, state)
+        return predictor.pose.backend(crops, state)
 
-    old = replace(predictor, backend=fragile)
-    new = replace(predictor, crop=replace(predictor.crop, margin=2))
+    old = with_pose(predictor, backend=fragile)
+    new = with_pose(predictor, crop=replace(predictor.pose.crop, margin=2))
     pairs = [(old, IMAGE), (old, 0 * IMAGE), (old, 255 - IMAGE), (new, IMAGE)]
     replies = asyncio.run(
-        Service(old, "").run([(model, model.crop_request(image, Hints.of())) for model, image in pairs])
+        Service(old, "").run([(model, given_request(image, Hints.of(), model.pose.crop)) for model, image in pairs])
     )
     assert isinstance(replies.pop(1), RuntimeError)
     for reply, (model, image) in zip(replies, pairs[:1] + pairs[2:], strict=True):
@@ -159,7 +164,7 @@ def test_a_reply_names_the_model_that_it_began_with(predictor):
 
     class Upload(io.BytesIO):
         def read(self):
-            service.use(replace(predictor, name="new", backend=None))
+            service.use(replace(with_pose(predictor, backend=None), name="new"))
             return PNG
 
     assert asyncio.run(service.predict(Upload(), Hints.of()))[0] == "old"
@@ -171,9 +176,9 @@ def test_requests_past_the_capacity_are_refused_until_there_is_room(predictor):
     def slow(crops, state):
         entered.set()
         release.wait(60)
-        return predictor.backend(crops, state)
+        return predictor.pose.backend(crops, state)
 
-    api = build_api(Service(replace(predictor, backend=slow), ""), None, capacity=1)
+    api = build_api(Service(with_pose(predictor, backend=slow), ""), None, capacity=1)
     with TestClient(api, base_url="http://localhost") as client, ThreadPoolExecutor(1) as pool:
         first = pool.submit(post, client)
         assert entered.wait(60)

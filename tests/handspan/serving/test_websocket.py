@@ -14,7 +14,7 @@ from handspan.serving.admission import STREAMS
 from handspan.serving.api import build_api
 from handspan.serving.guard import token_digest
 from handspan.serving.service import Service
-from helpers import wait_until
+from helpers import wait_until, with_pose
 from puppets import GREEN, RED, frame
 
 URL = "ws://127.0.0.1:8000/v1/stream"
@@ -67,7 +67,7 @@ def test_two_clients_get_what_each_would_get_alone():
 
 def test_pictures_that_wait_are_dropped_for_the_newest():
     model, running, go = puppets.predictor(), threading.Event(), threading.Event()
-    slow = replace(model, backend=lambda *given: (running.set(), go.wait(30), model.backend(*given))[2])
+    slow = with_pose(model, backend=lambda *given: (running.set(), go.wait(30), model.pose.backend(*given))[2])
     with client_of(Service(slow, "")) as client, client.websocket_connect(URL) as socket:
         for _ in range(5):
             socket.send_bytes(encode_png(frame((RED, 100, 90))))
@@ -153,6 +153,8 @@ def test_streams_are_bounded_and_idle_ones_end(monkeypatch):
 def test_a_request_that_takes_too_long_gets_408(monkeypatch):
     model, go = puppets.predictor(), threading.Event()
     monkeypatch.setattr("handspan.serving.admission._TIMEOUT_S", 0.5)
-    client = client_of(Service(replace(model, backend=lambda *given: (go.wait(30), model.backend(*given))[1]), ""))
+    client = client_of(
+        Service(with_pose(model, backend=lambda *given: (go.wait(30), model.pose.backend(*given))[1]), "")
+    )
     assert client.post("/v1/predict", files={"image": encode_png(frame((RED, 90, 90)))}).status_code == 408
     go.set()

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 import handspan
+from handcore.cards import POSE
 from handcore.errors import InputError
 from handspan.config.campaign import load_campaign
 from handspan.config.documents import built_in, flattened, parse_overrides
@@ -47,9 +48,9 @@ def test_each_sampled_value_reaches_the_model(hands):
         recipe = campaign.recipe(trial.params)
         model = Start.of(recipe, Settings.from_environment()).model
         [job] = stage_jobs(
-            recipe, model, store().storage, recipe_inputs(recipe, store(), pin(recipe, store()))
+            recipe, {POSE: model}, store().storage, recipe_inputs(recipe, store(), pin(recipe, store()))
         ).values()
-        built = job.model.build(fresh=False)
+        built = job.settings.build(fresh=False)
         reached = {f"model.loss.{name}": weight for name, weight in vars(built.settings.loss).items()} | {
             "model.mask_rate": built.transformer.mask_rate,
             "model.heads": built.transformer.blocks[0].heads,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from handcore.predictor import Cost, Prediction
+from handcore.estimator import Cost, Prediction
 
 
 def compute_scores(predictions: Sequence[Prediction], cost: Cost | None) -> dict[str, float | None]:

@@ -1,0 +1,52 @@
+"""The pose part, as `handnets.part_code.PartCode` describes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from handcore.backends import Backend
+from handcore.crop import CropSettings
+from handcore.estimator import PoseEstimator, PoseThresholds
+from handdata.batches import Augmentation, Batch, make_batch
+from handdata.probe import probe_pose
+from handdata.sample import Row
+from handnets.contract import PoseModel
+from handnets.part_code import Signature
+from handnets.pose.facts import facts
+from handnets.pose.validation import Validator
+
+__all__ = ["THRESHOLDS", "TOLERANCE", "batch_maker", "facts", "probe", "signature", "validator"]
+
+THRESHOLDS = PoseThresholds()
+TOLERANCE = 0.1  # millimetres
+
+validator = Validator
+
+
+@dataclass(frozen=True)
+class Crops:
+    crop: CropSettings
+    augmentation: Augmentation
+
+    @property
+    def frames(self) -> int:
+        return self.augmentation.frames
+
+    def __call__(
+        self, clips: Sequence[Sequence[Row]], sources: np.ndarray, window: int, rng: np.random.Generator
+    ) -> Batch:
+        return make_batch(clips, self.crop, self.augmentation, rng)
+
+
+def batch_maker(network: PoseModel, augmentation: Augmentation, rendered: Sequence[bool], seed: int) -> Crops:
+    return Crops(network.crop, augmentation)
+
+
+def signature(network: PoseModel) -> Signature:
+    return Signature("crops", (network.crop.size, network.crop.size))
+
+
+def probe(backend: Backend, facts: Mapping[str, Any]) -> np.ndarray:
+    return probe_pose(PoseEstimator.described(backend, facts))
