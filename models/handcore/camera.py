@@ -10,6 +10,8 @@ import numpy as np
 from handcore.errors import InputError
 
 ASSUMED_FOV_DEG = 60.0
+_LENS_TERMS = 14
+_ODD_IN_X = (3, 8, 9, 13)  # p2, s1, s2 and the tilt about y change sign in a mirror
 _UNDISTORT_UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-6)
 # OpenCV 5 folded undistortPointsIter into undistortPoints.
 _undistort: Any = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
@@ -21,7 +23,7 @@ class Camera:
     fy: float
     cx: float
     cy: float
-    distortion: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0, 0.0)  # k1, k2, p1, p2, k3
+    distortion: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0, 0.0)  # k1, k2, p1, p2, k3; or all 14 of OpenCV's
 
     def __post_init__(self) -> None:
         if not all(map(math.isfinite, (*self.intrinsics, *self.distortion))) or min(self.fx, self.fy) <= 0:
@@ -51,6 +53,14 @@ class Camera:
         focal = max(width, height) / 2 / math.tan(math.radians(ASSUMED_FOV_DEG / 2))
         return cls(focal, focal, (width - 1) / 2, (height - 1) / 2)
 
+    def with_lens(self, distortion: Any) -> "Camera":
+        """With any of OpenCV's models: k1, k2, p1, p2, then k3, then k4 to k6, s1 to s4, and the sensor's two tilts."""
+        values = np.array(distortion, dtype=float).ravel().tolist()
+        if len(values) not in (0, 4, 5, 8, 12, _LENS_TERMS):
+            raise InputError(f"distortion has {len(values)} numbers; OpenCV's models have 4, 5, 8, 12 or 14")
+        values += [0.0] * (_LENS_TERMS - len(values))
+        return replace(self, distortion=tuple(values if any(values[5:]) else values[:5]))
+
     @property
     def intrinsics(self) -> tuple[float, float, float, float]:
         return (self.fx, self.fy, self.cx, self.cy)
@@ -61,15 +71,19 @@ class Camera:
 
     def mirrored(self, width: int) -> "Camera":
         """The camera of the picture flipped left to right."""
-        k1, k2, p1, p2, k3 = self.distortion
-        return replace(self, cx=width - 1 - self.cx, distortion=(k1, k2, p1, -p2, k3))
+        distortion = tuple(-value if at in _ODD_IN_X else value for at, value in enumerate(self.distortion))
+        return replace(self, cx=width - 1 - self.cx, distortion=distortion)
 
     def project(self, points: np.ndarray) -> np.ndarray:
         """Pixels of [..., 3] camera-frame points; NaN for those not in front of the camera."""
         depth = np.where(points[..., 2] > 0, points[..., 2], np.nan)
         x, y = points[..., 0] / depth, points[..., 1] / depth
+        if len(self.distortion) > 5 and x.size:
+            rays, still = np.stack([x, y, np.ones_like(x)], axis=-1).astype(float), np.zeros(3)
+            pixels = cv2.projectPoints(rays.reshape(-1, 3), still, still, self.matrix, np.array(self.distortion))[0]
+            return pixels.reshape(*x.shape, 2)
         if any(self.distortion):
-            k1, k2, p1, p2, k3 = self.distortion
+            k1, k2, p1, p2, k3 = self.distortion[:5]
             r2 = x * x + y * y
             radial = 1 + r2 * (k1 + r2 * (k2 + r2 * k3))
             x, y = (

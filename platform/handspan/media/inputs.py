@@ -3,23 +3,28 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from pyarrow import fs
 
 from handcore.errors import InputError
+from handspan.env.console import say
 from handspan.env.location import Location
 from handspan.media import video
 from handspan.media.photos import MAX_BYTES, SUFFIXES, require_few_bytes
 
 _OVERLAY = ".overlay"
+_LIVE_PHOTO_S = 5  # an iPhone's lasts three seconds
 
 
 @dataclass(frozen=True, slots=True)
 class MediaSource:
     name: str  # as the user gave it
     uri: str  # an absolute path, s3://bucket/key or webcam:N
+    video: bool = False
 
     @property
     def remote(self) -> bool:
@@ -28,10 +33,6 @@ class MediaSource:
     @property
     def live(self) -> bool:
         return self.uri.startswith(video.WEBCAM)
-
-    @property
-    def video(self) -> bool:
-        return self.live or PurePosixPath(self.uri.lower()).suffix in video.SUFFIXES
 
     @property
     def overlay_suffix(self) -> str:
@@ -51,29 +52,53 @@ class MediaSource:
 
 
 def find_sources(inputs: Sequence[str]) -> list[MediaSource]:
-    """In the order given, and within a folder by name, with frame2 before frame10.
-
-    A folder's videos count only if it has no pictures: phones keep a short clip beside each photo.
-    """
-    sources: dict[str, MediaSource] = {}
-    for text in inputs:
-        if webcam := re.fullmatch(r"(?:webcam:|/dev/video(?=[0-9]+$))(.+)|webcam:?", text, re.IGNORECASE):
-            found = [MediaSource(text, video.WEBCAM + (webcam[1] or "0"))]
-        else:
-            found = _on_s3(text) if text.lower().startswith("s3://") else _on_disk(text)
-        if not found:
-            endings = " ".join(sorted(SUFFIXES | video.SUFFIXES))
-            raise InputError(f"{text} holds no pictures or videos: none ends in {endings}")
-        found = [source for source in found if not source.video] or found
-        sources |= {source.uri: source for source in sorted(found, key=_by_number)}
-    return list(sources.values())
+    """In the order given, and within a folder by name, with frame2 before frame10."""
+    return list({source.uri: source for text in inputs for source in _without_live_photos(_found(text))}.values())
 
 
 def find_pictures(inputs: Sequence[str]) -> list[MediaSource]:
-    sources = find_sources(inputs)
-    if videos := [source.name for source in sources if source.video]:
-        raise InputError(f"{videos[0]} is a video, and this needs pictures")
-    return sources
+    pictures: dict[str, MediaSource] = {}
+    for text in inputs:
+        found = _found(text)
+        if all(source.video for source in found):
+            raise InputError(f"{found[0].name} is a video, and this needs pictures")
+        pictures |= {source.uri: source for source in found if not source.video}
+    return list(pictures.values())
+
+
+def _found(text: str) -> list[MediaSource]:
+    if webcam := re.fullmatch(r"(?:webcam:|/dev/video(?=[0-9]+$))(.+)|webcam:?", text, re.IGNORECASE):
+        return [MediaSource(text, video.WEBCAM + (webcam[1] or "0"), video=True)]
+    if not (found := _on_s3(text) if text.lower().startswith("s3://") else _on_disk(text)):
+        endings = " ".join(sorted(SUFFIXES | video.SUFFIXES))
+        raise InputError(f"{text} holds no pictures or videos: none ends in {endings}")
+    return sorted((replace(source, video=_moves(source.uri)) for source in found), key=_by_number)
+
+
+def _moves(uri: str) -> bool:
+    """By its suffix. A GIF, or a file whose suffix says nothing, is a video if FFmpeg finds two frames in it."""
+    suffix = PurePosixPath(uri.lower()).suffix
+    if suffix != ".gif" and suffix in SUFFIXES | video.SUFFIXES:
+        return suffix in video.SUFFIXES
+    with suppress(InputError), video.open_video(uri) as opened:
+        return not opened.may_be_a_photo and len(list(islice(opened, 2))) == 2
+    return False
+
+
+def _without_live_photos(sources: list[MediaSource]) -> list[MediaSource]:
+    """Phones keep a short clip beside a photo, under its name. A longer video is not hidden by its thumbnail."""
+    photos = {source.uri.rpartition(".")[0] for source in sources if not source.video}
+    clips = {s for s in sources if s.video and s.uri.rpartition(".")[0] in photos and _is_short(s.uri)}
+    if clips:
+        first = min(clips, key=_by_number).name
+        say(f"left out {len(clips)} short clips that share a photo's name (first: {first}); name one to include it")
+    return [source for source in sources if source not in clips]
+
+
+def _is_short(uri: str) -> bool:
+    with suppress(InputError), video.open_video(uri) as opened:
+        return 0 < opened.duration_s <= _LIVE_PHOTO_S
+    return True
 
 
 def output_stems(sources: Sequence[MediaSource]) -> list[str]:

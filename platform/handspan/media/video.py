@@ -1,10 +1,12 @@
-"""Video files and webcams to upright frames with their times, and frames back to a file."""
+"""Video files and webcams to frames as a player shows them, with their times, and frames back to a file."""
 
+import math
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +15,24 @@ import numpy as np
 
 from handcore.errors import InputError
 from handspan.env.location import Location
-from handspan.media.photos import MAX_PIXELS
+from handspan.media.display import Display
 
 WEBCAM = "webcam:"
-SUFFIXES = {".mp4", ".mov", ".m4v", ".3gp", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".wmv"}
+SUFFIXES = {
+    *(".mp4", ".mov", ".m4v", ".3gp", ".3g2", ".mj2", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".f4v", ".ogv"),
+    *(".mpg", ".mpeg", ".vob", ".mts", ".m2ts", ".ts", ".mxf", ".dv", ".y4m", ".ivf", ".apng"),
+    *(".h264", ".264", ".h265", ".265", ".hevc", ".m2v", ".mjpeg", ".mjpg"),
+}
+_WITH_DURATION = ("mov", "matroska", "avi", "asf", "flv")  # in the header. For the others FFmpeg estimates one
+_BARE = ("h264", "hevc", "m4v", "mpegvideo", "mjpeg", "jpeg_pipe")  # streams without a container, or times
 # Not playlists, which would have FFmpeg open whatever files and addresses they name.
-_FORMATS = "mov,matroska,avi,mpeg,mpegts,asf"
+_FORMATS = ",".join((*_WITH_DURATION, *_BARE, "mpeg,mpegts,ogg,mxf,dv,yuv4mpegpipe,ivf,nut,gif,apng"))
 _WEBCAMS = {"linux": ("v4l2", "/dev/video{}"), "darwin": ("avfoundation", "{}"), "win32": ("dshow", "video={}")}
 _TICKS = 90_000  # a second, in written files
 _END_SLACK_S = 0.15  # a whole file's last packet ends about where its header says
+_JOIN_S = 10  # in an MPEG stream, `ffmpeg` takes a longer gap for a join
+_MOST_STATED_RATE = 300  # without a steady rate, FFmpeg reports the clock's, such as 1000
+_TIMED_PACKETS = 120
 
 
 @dataclass(frozen=True)
@@ -32,51 +43,91 @@ class Frame:
 
 
 class Video:
-    """Iterating gives every frame that can be read, and then raises `InputError` if the file broke off."""
+    """Iterating gives every frame that can be read, and then raises `InputError` if the file was damaged."""
 
     def __init__(self, container: Any) -> None:
         if not container.streams.video or container.streams.best("video").codec_context is None:
             raise InputError("it has no video that can be decoded")
         self._container, self._stream = container, container.streams.best("video")
-        if self._stream.width * self._stream.height > MAX_PIXELS:
-            raise InputError(f"its frames are over the limit of {MAX_PIXELS // 10**6} million pixels")
-        self.rate = Fraction(self._stream.average_rate or self._stream.guessed_rate or 30)
-        self._duration_s = (container.duration or 0) / av.time_base
-        if container.format.name == "avi":  # whose duration FFmpeg guesses from the bytes that are left
-            self._duration_s = float(self._stream.frames * self._stream.time_base)
-        self.frames = self._stream.frames or round(self._duration_s * self.rate) or None
+        self._display = Display(self._stream.sample_aspect_ratio)
+        self._display.size_of(self._stream)
+        self._format = container.format.name.split(",")[0]
+        self._packets: Iterator[Any] = container.demux()
+        self.rate = self._rate()
+        self.duration_s = (container.duration or 0) / av.time_base
+        if self._format == "avi":  # whose duration FFmpeg guesses from the bytes that are left
+            self.duration_s = float(self._stream.frames * self._stream.time_base)
+        self.frames = self._stream.frames or round(self.duration_s * self.rate) or None
+        if self._format == "avi" and self.rate != self._stream.average_rate:  # it counts ticks, most of them empty
+            self.frames = round(self.duration_s * self.rate) or None
+
+    @property
+    def may_be_a_photo(self) -> bool:
+        """A phone's JPEG holds further JPEGs, for depth or HDR, and so reads as a stream of them."""
+        return self._format in ("mjpeg", "jpeg_pipe")
 
     def __iter__(self) -> Iterator[Frame]:
         last: Frame | None = None
-        first_s, stretch = None, float(self._stream.sample_aspect_ratio or 1)
+        first_s, longest_s = None, _JOIN_S if self._format in ("mpeg", "mpegts") else math.inf
         try:
             for frame in self._decoded():
-                first_s = frame.time if first_s is None else first_s
-                time_s = 0.0 if frame.time is None else frame.time - first_s
-                if last and time_s <= last.time_s:  # a missing stamp, or files joined end to end
+                stamp_s = None if self._format in _BARE else frame.time
+                first_s = stamp_s if first_s is None else first_s
+                time_s = 0.0 if stamp_s is None else stamp_s - first_s
+                if last and not 0 < time_s - last.time_s < longest_s:  # a missing stamp, or files joined end to end
                     time_s = last.time_s + 1 / self.rate
-                    first_s = None if frame.time is None else frame.time - time_s
-                rgb = frame.to_ndarray(format="rgb24", width=round(frame.width * stretch))
-                upright = np.ascontiguousarray(np.rot90(rgb, round(frame.rotation / 90)))
-                yield (last := Frame(last.number + 1 if last else 0, time_s, upright))
+                    first_s = None if stamp_s is None else stamp_s - time_s
+                yield (last := Frame(last.number + 1 if last else 0, time_s, self._display.rgb(frame)))
         except (av.FFmpegError, EOFError, OSError) as error:
             where = f"after frame {last.number}, at {last.time_s:.2f} s" if last else "before its first frame"
             raise InputError(f"the video is cut short or damaged {where}: {_cause(error)}") from None
         if last is None:
             raise InputError("it has no frames")
 
+    def _rate(self) -> Fraction:
+        stream = self._stream
+        stated = (stream.codec_context.framerate if self._format in _BARE else None) or stream.average_rate
+        rate = Fraction(stated or stream.guessed_rate or 30)
+        if rate <= _MOST_STATED_RATE:
+            return rate
+        ahead, stamps = [], []
+        with suppress(av.FFmpegError, OSError):  # the check of the duration reports a file that breaks off here
+            for packet in islice(self._packets, 10 * _TIMED_PACKETS):
+                ahead.append(packet)
+                stamps += [packet.pts] if packet.stream is stream and packet.pts is not None else []
+                if len(stamps) == _TIMED_PACKETS:
+                    break
+        self._packets = chain(ahead, self._packets)
+        if not (steps := np.diff(np.unique(stamps))).size:
+            return rate
+        step = steps[steps <= 3 * np.median(steps)].mean() * stream.time_base  # without pauses
+        return Fraction(1 / step).limit_denominator(1001)
+
     def _decoded(self) -> Iterator[Any]:
+        """As a player does, it goes on past damage. A packet marked as corrupt is cut short only if it is the last."""
         early_s, reached_s = max(-float(self._container.start_time or 0) / av.time_base, 0.0), 0.0
-        for packet in self._container.demux():
+        doubtful: list[Any] = []
+        begun, lost = False, 0
+        for packet in self._packets:
             if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
                 reached_s = max(reached_s, float((stamp + (packet.duration or 0)) * packet.time_base) + early_s)
-            if packet.stream is self._stream and packet.is_corrupt:
-                yield from self._stream.decode(None)  # the whole frames that the decoder still holds
-                raise EOFError("a frame is incomplete")
-            if packet.stream is self._stream:
-                yield from packet.decode()
-        if reached_s < self._duration_s - max(_END_SLACK_S, 2 / float(self.rate)):
-            raise EOFError(f"its header says that it lasts {self._duration_s:.2f} s")
+            if packet.stream is not self._stream or not packet.size:
+                continue
+            ready, doubtful = (doubtful, [packet]) if packet.is_corrupt else ([*doubtful, packet], [])
+            for one in ready:
+                try:
+                    frames = one.decode()
+                except av.InvalidDataError:
+                    frames, lost = [], lost + begun  # a recording may start between key frames
+                begun |= bool(frames)
+                yield from frames
+        yield from self._stream.decode(None)  # the frames that the decoder still holds
+        if doubtful:
+            raise EOFError("a frame is incomplete")
+        if self._format in _WITH_DURATION and reached_s < self.duration_s - max(_END_SLACK_S, 2 / float(self.rate)):
+            raise EOFError(f"its header says that it lasts {self.duration_s:.2f} s")
+        if lost:
+            raise InputError(f"the video is damaged: {lost} of its frames could not be decoded, and are left out")
 
 
 @contextmanager

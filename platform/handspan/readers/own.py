@@ -178,9 +178,4 @@ def _labeller(fields: Mapping[str, Any]) -> str | None:
 def _camera(record: Mapping[str, Any]) -> Camera | None:
     parts = [record.get(name) for name in ("fx", "fy", "cx", "cy")]
     given = record.get("intrinsics", parts if any(part is not None for part in parts) else None)
-    if given is None:
-        return None
-    distortion = np.array(record.get("distortion", ()), dtype=float).ravel().tolist()
-    if len(distortion) not in (0, 4, 5):
-        raise InputError("distortion must be k1, k2, p1, p2 and optionally k3")
-    return Camera(*Camera.of(given).intrinsics, (*distortion, *[0.0] * (5 - len(distortion))))
+    return None if given is None else Camera.of(given).with_lens(record.get("distortion", ()))

@@ -11,7 +11,7 @@ from handcore.errors import InputError
 from handcore.skeleton import JOINTS, known
 from handdata.items import Item, Origin, Skip
 from handdata.sample import SPLIT_NAMES, SPLITS, Sample
-from handspan.config.documents import parse_yaml
+from handspan.config.documents import read_yaml
 from handspan.env.console import say
 from handspan.readers import own
 from handspan.readers.files import find_root, or_skip, read_text, reading, visible, walk
@@ -62,7 +62,8 @@ def _root(source: Path) -> tuple[Path, Path | None]:
 
 
 def _config(path: Path) -> dict[str, Any]:
-    document = parse_yaml(read_text(path), str(path))
+    with reading(path):
+        document = read_yaml(path)
     if not isinstance(document, dict):
         raise InputError(f"{path} must hold `key: value` lines, such as `train: images/train`")
     return lowered(document)

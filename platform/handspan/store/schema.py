@@ -40,6 +40,7 @@ _SHAPES = {
     "box_px": (4,),
     "intrinsics": (4,),
     "distortion": (5,),
+    "more_distortion": (9,),  # the rest of OpenCV's 14 terms
     "to_region": (2, 3),
     **_OPTIONAL_ARRAYS,
 }
@@ -77,7 +78,8 @@ def _record(row: Row) -> dict[str, Any]:
         **{name: getattr(sample, name) for name in ("joints_px", "joints_mm", *_OPTIONAL_ARRAYS)},
         "box_px": row.box_px,
         "intrinsics": camera and camera.intrinsics,
-        "distortion": camera and camera.distortion,
+        "distortion": camera and camera.distortion[:5],
+        "more_distortion": (camera and camera.distortion[5:]) or None,
         "to_region": row.to_region,
     }
     return {
@@ -93,13 +95,14 @@ def _flat(array: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 def _row(record: dict[str, Any]) -> Row:
     fx, fy, cx, cy = record["intrinsics"].tolist()
+    lens = np.concatenate([record["distortion"], record.get("more_distortion", [])])
     sample = Sample(
         **{name: record[name] for name in _PLAIN if name in record},
         **{name: record[name] for name in _OPTIONAL_ARRAYS if name in record and not np.isnan(record[name]).all()},
         joints_px=record["joints_px"],
         joints_mm=record["joints_mm"],
         box_px=record["box_px"],
-        camera=Camera(fx, fy, cx, cy, tuple(record["distortion"].tolist())) if fx > 0 else None,
+        camera=Camera(fx, fy, cx, cy, tuple(lens[np.isfinite(lens)].tolist())) if fx > 0 else None,
     )
     size = (record["width"], record["height"])
     return Row(record["id"], sample, record["box_px"], size, record.get("region", b""), record["to_region"])

@@ -8,6 +8,7 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
+from PIL import Image
 
 import handspan
 import puppets
@@ -28,9 +29,9 @@ def model(monkeypatch):
     monkeypatch.setattr("handspan.inference.predicting.on_onnx", lambda predictor: predictor)
 
 
-def filmed(path, frames=FRAMES, times_ms=None, codec="libx264", sound_s=0, aspect=None, **options):
+def filmed(path, frames=FRAMES, times_ms=None, codec="libx264", sound_s=0, aspect=None, rate=25, **options):
     with av.open(str(path), "w", options=options) as container:
-        stream = container.add_stream(codec, 25, options={"g": "10"}, bit_rate=2_000_000)
+        stream = container.add_stream(codec, rate, options={"g": "10"}, bit_rate=2_000_000)
         stream.height, stream.width = frames[0].shape[:2]
         stream.codec_context.time_base = Fraction(1, 1000 if times_ms else 25)
         if aspect:
@@ -86,6 +87,9 @@ def test_a_video_gives_a_line_for_each_frame_an_overlay_and_a_bvh_file(cli, tmp_
         ("a.webm", {"codec": "libvpx"}),
         ("a.avi", {"codec": "mpeg4"}),
         ("a.ts", {}),
+        ("a.flv", {}),
+        ("a.h264", {}),
+        ("a.m2v", {"codec": "mpeg2video"}),
         ("a.mp4", {"movflags": "frag_keyframe+empty_moov"}),
         ("narrow.mp4", {"frames": [one[:, ::2] for one in FRAMES], "aspect": Fraction(2)}),
     ],
@@ -96,12 +100,63 @@ def test_every_kind_of_file_gives_the_same_frames(name, how, tmp_path):
     assert np.abs(frames[30].rgb.astype(int) - FRAMES[30]).mean() < 3
 
 
-@pytest.mark.parametrize(("matrix", "turns"), [((0, 1, -1, 0), 1), ((-1, 0, 0, -1), 2), ((0, -1, 1, 0), 3)])
-def test_a_phones_video_is_turned_upright(matrix, turns, tmp_path):
-    data = filmed(tmp_path / "a.mp4", [np.rot90(FRAMES[0], turns)] * 2).read_bytes()
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize(
+    ("matrix", "turns"), [((1, 0, 0, 1), 0), ((0, 1, -1, 0), 1), ((-1, 0, 0, -1), 2), ((0, -1, 1, 0), 3)]
+)
+def test_a_phones_video_is_turned_and_mirrored_as_it_says(matrix, turns, mirrored, tmp_path):
+    shown = FRAMES[0].copy()
+    shown[:40] = 255
+    data = filmed(tmp_path / "a.mp4", [np.rot90(shown[:, ::-1] if mirrored else shown, turns)] * 2).read_bytes()
     at, (a, b, c, d) = data.index(b"tkhd") + 44, (value << 16 for value in matrix)
+    a, c = (-a, -c) if mirrored else (a, c)
     path = write(tmp_path / "b.mp4", data[:at] + struct.pack(">5i", a, b, 0, c, d) + data[at + 20 :])
-    assert np.abs(frames_of(path)[0].rgb.astype(int) - FRAMES[0]).mean() < 3
+    assert np.abs(frames_of(path)[0].rgb.astype(int) - shown).mean() < 3
+
+
+def test_hdr_skin_has_the_colour_that_it_has_in_a_photo(tmp_path):
+    skin = np.array([225, 170, 140])
+    to_bt2020 = [[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]]
+    power = (to_bt2020 @ ((skin / 255 + 0.055) / 1.055) ** 2.4 * 203 / 10_000) ** 0.1593017578125
+    red, green, blue = ((0.8359375 + 18.8515625 * power) / (1 + 18.6875 * power)) ** 78.84375  # PQ
+    luma = 0.2627 * red + 0.6780 * green + 0.0593 * blue
+    levels = (64 + 876 * luma, 512 + 896 * (blue - luma) / 1.8814, 512 + 896 * (red - luma) / 1.4746)
+    with av.open(str(tmp_path / "pq.mkv"), "w") as container:
+        stream = container.add_stream("ffv1", 25, width=64, height=64, pix_fmt="yuv420p10le")
+        codec, picture = stream.codec_context, av.VideoFrame(64, 64, "yuv420p10le")
+        codec.color_trc, codec.color_primaries, codec.colorspace, codec.color_range = 16, 9, 9, 1
+        for plane, level in zip(picture.planes, levels, strict=True):
+            plane.update(np.full(plane.buffer_size // 2, round(level), "<u2"))
+        container.mux(stream.encode(picture) + stream.encode(None))
+    assert frames_of(tmp_path / "pq.mkv")[0].rgb[32, 32].tolist() == pytest.approx(skin, abs=12)
+
+
+def test_the_rate_of_a_browsers_recording_is_not_its_clocks(tmp_path):
+    times_ms = np.cumsum([0, *[30, 39, 33, 34] * 11]).tolist()
+    with open_video(str(filmed(tmp_path / "a.webm", times_ms=times_ms, codec="libvpx", rate=1000))) as video:
+        assert 1 / video.rate == pytest.approx(0.034, abs=0.001)
+        assert [round(1000 * one.time_s) for one in video] == times_ms
+
+
+@pytest.mark.parametrize(("start_ms", "step"), [(0, 1), (0, 2), (3_600_000, 1)])
+def test_streams_joined_end_to_end_play_through(tmp_path, start_ms, step):
+    later = [one[::step, ::step] for one in FRAMES]
+    second = filmed(tmp_path / "b.ts", later, [start_ms + 40 * at for at in range(45)]).read_bytes()
+    frames = frames_of(write(tmp_path / "ab.ts", filmed(tmp_path / "a.ts").read_bytes() + second))
+    assert [one.time_s for one in frames] == pytest.approx(np.arange(90) / 25)
+    assert np.abs(frames[-1].rgb.astype(int) - later[-1]).mean() < 3
+
+
+def test_a_gif_or_a_file_without_a_suffix_is_a_video_if_it_moves(tmp_path, cli):
+    first, *rest = map(Image.fromarray, FRAMES[:10])
+    first.save(tmp_path / "moving.gif", save_all=True, append_images=rest, duration=100)
+    first.save(tmp_path / "still.gif")
+    first.save(tmp_path / "photo", "MPO", save_all=True, append_images=rest[:1])
+    filmed(tmp_path / "a.mp4").rename(tmp_path / "download")
+    names = ("moving.gif", "still.gif", "photo", "download")
+    assert [one.video for one in find_sources([str(tmp_path / name) for name in names])] == [True, False, False, True]
+    lines = lines_of(cli("predict", "m", tmp_path / "moving.gif", "--json")[1])
+    assert [line["time_s"] for line in lines] == pytest.approx(np.arange(10) / 10)
 
 
 @pytest.mark.parametrize("kept", [0.5, 0.9])
@@ -138,12 +193,17 @@ def test_a_summary_names_each_track_and_a_video_on_s3_is_read(s3, cli, tmp_path)
     assert (code, text) == (0, "s3://hands/clips/a.mp4: 45 frames; track 1, a left hand, in 45\n")
 
 
-def test_a_folders_videos_count_only_if_it_has_no_pictures(tmp_path):
-    for name in ("photos/a.jpg", "photos/a.mov", "clips/b.mov", "clips/b.mov.overlay.mp4"):
+def test_only_a_short_clip_under_a_photos_name_is_left_out(tmp_path):
+    for name in ("photos/a.jpg", "photos/long.jpg", "photos/c.mov", "clips/b.mov", "clips/b.mov.overlay.mp4"):
         write(tmp_path / name, b"")
+    filmed(tmp_path / "photos/a.mov", FRAMES[:2])
+    filmed(tmp_path / "photos/long.mov", FRAMES[:3], [0, 5000, 10_000])
     sources = find_sources([str(tmp_path / "photos"), str(tmp_path / "clips"), "WebCam", "/dev/video2"])
     assert [source.uri.removeprefix(f"{tmp_path}/") for source in sources] == [
         "photos/a.jpg",
+        "photos/c.mov",
+        "photos/long.jpg",
+        "photos/long.mov",
         "clips/b.mov",
         "webcam:0",
         "webcam:2",

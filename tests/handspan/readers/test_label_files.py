@@ -6,6 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -221,6 +222,21 @@ def test_hands_among_a_whole_bodys_keypoints(folder, count, start):
         [sample] = samples_of(ingested(kind, folder))
         assert sample.side == "right"
         np.testing.assert_allclose(sample.joints_px, PX, atol=1e-3)
+
+
+@pytest.mark.parametrize("terms", [4, 8, 12, 14])
+def test_each_of_opencvs_lens_models(folder, terms):
+    lens = np.array([0.4, -0.6, 0.01, 0.02, 0.5, -0.9, 0.3, 0.2, 0.05, 0.02, -0.04, 0.01, 0.03, 0.05])[:terms]
+    joints = MM + np.array([120, 60, 0])
+    record = {"image": "a.jpg", "joints_mm": joints, "intrinsics": [600, 600, 320, 240], "distortion": lens}
+    [sample] = samples_of(ingested("table", write(folder / "l.jsonl", record)))
+    camera = sample.camera
+    pixels = cv2.projectPoints(joints, np.zeros(3), np.zeros(3), camera.matrix, lens)[0][:, 0]
+    np.testing.assert_allclose([sample.joints_px, camera.project(joints)], [pixels, pixels], atol=1e-3)
+    np.testing.assert_allclose(camera.rays(pixels), joints / joints[:, 2:], atol=1e-5)
+    mirrored = camera.mirrored(640).project(joints * (-1, 1, 1))
+    np.testing.assert_allclose(mirrored, (639, 0) + pixels * (-1, 1), atol=1e-3)
+    assert np.isnan(camera.project(-joints)).all()
 
 
 def test_cvats_attributes(folder):
