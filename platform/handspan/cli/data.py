@@ -111,7 +111,7 @@ def check(
     """Look for wrong units, joint orders, sides and cameras, blank pictures and leaks. Exits 1 if one fails."""
     from handcore.images import encode_png
     from handdata import sheets
-    from handspan.env.console import progress
+    from handspan.env.console import progress, say
     from handspan.store import checks
     from handspan.store.reading import by_file, read_rows, rows_at, spread
 
@@ -128,8 +128,11 @@ def check(
     if worst:
         png = encode_png(sheets.sheet([sheets.row_tile(r, f"{r.sample.source}: {check}") for check, r in worst]))
         folder, file_name = dataset.folder / "checks", f"{dataset.version}-{dataset.split or 'all'}.png"
-        out.write_bytes(png) if out else folder.write(file_name, png)
-        picture = str(out or folder / file_name)
+        try:
+            out.write_bytes(png) if out else folder.write(file_name, png)
+            picture = str(out or folder / file_name)
+        except OSError as error:  # a full or read-only disk does not cost the findings
+            say(f"the worst rows were not drawn to {out or folder}: {error.strerror or error}. Name a file with --out")
     if as_json:
         listed = [{"check": check, "source": row.sample.source} for check, row in worst]
         found = {"checks": [finding.to_json() for finding in findings], "worst": listed, "picture": picture}

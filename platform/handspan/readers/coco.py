@@ -1,6 +1,7 @@
 """COCO keypoints: a hand for each annotation, or the two hands of a whole body."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +10,11 @@ import numpy as np
 from handcore.errors import InputError
 from handcore.skeleton import JOINTS
 from handdata.items import Item, Origin, Skip
-from handspan.env.console import say
 from handspan.readers import own
 from handspan.readers.files import or_skip, read_json, reading, walk
 from handspan.readers.joints import picked
-from handspan.readers.names import hands_among, listed, lowered, sides_of_classes
+from handspan.readers.names import hands_among, lowered, sides_of_classes
 from handspan.readers.own import Record
-from handspan.readers.pictures import Pictures
 
 ORIGIN = Origin("coco", own.LICENCE)
 _WHOLE_BODY = {"lefthand": "left", "righthand": "right"}
@@ -29,30 +28,22 @@ _COCOS_OWN = {
 
 
 def read(source: Path) -> Iterator[Item | Skip]:
-    paths = [source] if source.is_file() else [path for path in walk(source) if path.suffix.lower() == ".json"]
-    pictures, others = Pictures(source), []
-    for path in paths:
-        if document := _keypoints_document(path, alone=source.is_file()):
-            with reading(path):
-                file = _File(path, document)
-            yield from own.items_of(file.records(), path, pictures)
-        else:
-            others.append(str(path.relative_to(source)))
-    if len(others) == len(paths):
-        raise InputError(f"{source} is not, and does not hold, a COCO file with `images` and keypoint `annotations`")
-    if others:
-        say(f"not used: {len(others)} JSON files without keypoint annotations: {listed(others)}")
+    if source.is_file():
+        return own.read_all(source, [source], [], partial(_records, alone=True))
+    paths = [path for path in walk(source) if path.suffix.lower() == ".json"]
+    usual = {path: None for path in paths if source in path.parents[:2]}
+    return own.read_all(source, [*usual], [path for path in paths if path not in usual], partial(_records, alone=False))
 
 
-def _keypoints_document(path: Path, alone: bool) -> dict[str, Any] | None:
+def _records(path: Path, alone: bool) -> Iterator[Record | Skip]:
     """A folder may hold other JSON files, and COCO's own has boxes and captions beside the keypoints."""
     with reading(path):
-        if not alone and b"annotations" not in path.read_bytes().replace(b"\0", b"").lower():
-            return None
-        document = read_json(path)
-        document = lowered(document) if isinstance(document, dict) else {}
+        parsed = read_json(path) if alone or b"annotations" in path.read_bytes().replace(b"\0", b"").lower() else None
+        document = lowered(parsed) if isinstance(parsed, dict) else {}
         labels = (lowered(label) for label in document.get("annotations", ()) if isinstance(label, dict))
-        return document if any(key in label for label in labels for key in _JOINT_KEYS) else None
+        if any(key in label for label in labels for key in _JOINT_KEYS):
+            return _File(path, document).records()
+    raise own.NotLabelsError(f"{path} is not a COCO file with `images` and keypoint `annotations`")
 
 
 class _File:

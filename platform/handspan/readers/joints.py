@@ -33,8 +33,7 @@ def joints_in(record: Mapping[str, Any], has_camera: bool) -> Joints:
         points, stated = _array(record["landmarks"], "landmarks", 2)
         confidence = confidence if stated is None else stated
         depth = points[known(points) & points.any(axis=1), 2] if points.shape[1] == 3 else np.zeros(0)
-        # Distance from the camera differs little within a hand. MediaPipe's z is from the wrist, so is 0 there.
-        if len(depth) and depth.min() > 0.05 * depth.max() > 0:
+        if len(depth) and _far_from_the_camera(points[known(points) & points.any(axis=1)]):
             mm = points
         elif _surround_the_origin(points[:, :2]):
             if "joints_px" not in record:
@@ -68,7 +67,7 @@ def joints_in(record: Mapping[str, Any], has_camera: bool) -> Joints:
             mm[doubtful] = np.nan
         confidence = np.nan_to_num(confidence, nan=1).clip(0, 1) * (known(px) | known(mm))
         confidence[doubtful & known(mm)] = 1
-    normalised = bool(known(px).any() and np.nanmax(np.abs(px)) <= _MAX_SHARE)
+    normalised = bool(known(px).any() and np.abs(px[known(px)]).max() <= _MAX_SHARE)
     return Joints(px, mm, confidence, normalised, unused)
 
 
@@ -101,6 +100,11 @@ def _array(value: Any, name: str, axes: int) -> tuple[np.ndarray, np.ndarray | N
 def _without_placeholders(px: np.ndarray) -> np.ndarray:
     """Tools that cannot leave a joint empty write 0, 0 or -1, -1."""
     return np.where(((px == 0).all(axis=1) | (px == -1).all(axis=1))[:, None], np.nan, px)
+
+
+def _far_from_the_camera(points: np.ndarray) -> bool:
+    """Whether z is a distance from the camera, which is large beside the hand. MediaPipe's is 0 at the wrist."""
+    return bool(np.abs(points[:, 2]).min() > 0.4 * np.ptp(points, axis=0).max())
 
 
 def _surround_the_origin(points: np.ndarray) -> bool:

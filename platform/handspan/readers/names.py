@@ -111,7 +111,7 @@ def sides_of_classes(classes: Iterable[str], where: Path) -> dict[str, Side]:
 
 def split_of_folder(name: str) -> str | None:
     """The split that a folder such as `valid` or `train2017` is named after."""
-    said = [word for word in words(name) if not word.isdecimal() and word not in ("images", "labels", "set")]
+    said = [word for word in words(name) if not re.fullmatch("20[0-9]{2}|images|labels", word)]
     return SPLIT_NAMES.get(said[0]) if len(said) == 1 else None
 
 
@@ -131,11 +131,15 @@ def points_named(names: Iterable[tuple[str, ...]]) -> dict[tuple[str, ...], Poin
     spelt = {name: _hand_and_rest(name) for name in names}
     parts = {_FINGER_PARTS[rest] for _, rest in spelt.values() if rest in _FINGER_PARTS}
     numbers = {int(rest) for _, rest in spelt.values() if rest.isdecimal()}
-    first = int(0 not in numbers and JOINTS in numbers and max(numbers) == JOINTS)
+    first = int(0 not in numbers and max(numbers, default=0) in (JOINTS, 2 * JOINTS))
     points: dict[tuple[str, ...], Point | None] = {}
     for name, (hand, rest) in spelt.items():
         if rest in _WRISTS:
             points[name] = Point(hand, 0)
+        elif rest.isdecimal() and numbers == {1, 2}:  # x1, y1, x2, y2 are a box
+            points[name] = None
+        elif rest.isdecimal() and len(numbers) == max(numbers) + 1 - first == 2 * JOINTS:
+            points[name] = Point(str((int(rest) - first) // JOINTS + 1), (int(rest) - first) % JOINTS)
         elif rest.isdecimal():
             if max(numbers) - first < JOINTS:
                 points[name] = Point(hand, int(rest) - first)
@@ -188,7 +192,7 @@ def hands_among(names: Sequence[str], count: int, where: str) -> dict[str, list[
         if others:
             say(f"{where}: {listed(others)} taken by position: wrist, then thumb to little finger, base to tip")
         return {next(iter(hands), ""): in_order[""]}
-    if not any(max(places[1:]) >= 0 for places in hands.values()) or (count != JOINTS and names[0].isdecimal()):
+    if not any(max(places[1:]) >= 0 for places in hands.values()) or (count % JOINTS and names[0].isdecimal()):
         return {}  # another kind of object: a body has wrists too
     strange = [name for name in others if words(name) not in points]
     if strange and any(-1 in places for places in hands.values()):

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,11 @@ from handcore.skeleton import Side, known
 from handdata.items import Item, Moment, Skip
 from handdata.sample import SPLIT_NAMES, Sample, split_named
 from handspan.env.console import say
+from handspan.media import video
 from handspan.readers.files import or_skip
 from handspan.readers.joints import joints_in
 from handspan.readers.moments import moment_of, picture_group, without_camera
-from handspan.readers.names import listed, side_named, split_of_file
+from handspan.readers.names import listed, side_named, sides_of_classes, split_of_file, split_of_folder
 from handspan.readers.pictures import Pictures, as_written, dataset_folder
 
 LICENCE = "not stated"
@@ -34,6 +35,7 @@ _NAMES = {
     "group": ("group",),
     "subject": ("subject", "subject_id", "user_id", "participant", "participant_id"),
     "recording": ("capture", "video", "video_id", "video_name", "clip", "sequence", "recording", "session", "take"),
+    "class": ("label", "class", "category"),
     "frame": ("frame", "frame_id", "frame_index", "frame_idx", "frame_number"),
     **{name: (name,) for name in ("joints_mm", "wrist_mm", "joint_confidence", "min_confidence", "box", "size")},
     **{name: (name,) for name in ("intrinsics", "fx", "fy", "cx", "cy", "distortion", "track", "fps")},
@@ -54,7 +56,36 @@ class Record:
     fields: dict[str, Any]
 
 
-def items_of(records: Iterable[Record | Skip], labels: Path, pictures: Pictures) -> Iterator[Item | Skip]:
+class NotLabelsError(InputError):
+    """A file that holds something other than hands' joints."""
+
+
+def read_all(
+    source: Path, usual: list[Path], others: list[Path], records: Callable[[Path], Iterable[Record | Skip]]
+) -> Iterator[Item | Skip]:
+    """The items of a folder's label files. Those in `others` may be backups or predictions, so they are read only
+    if they are a split's, or if there is nothing else."""
+    splits = [path for path in others if any(map(split_of_folder, path.relative_to(source).parts[:-1]))]
+    pictures, faults, unread, found = Pictures(source), [], [], False
+    for paths in ([*usual, *splits], sorted(set(others) - set(splits))):
+        if found:
+            unread += paths
+            break
+        for path in paths:
+            try:
+                yield from _items_of(records(path), path, pictures)
+                found = True
+            except NotLabelsError as error:
+                faults.append(str(error))
+                unread.append(path)
+    if not found:
+        raise InputError("; ".join(faults[:3]) or f"{source} holds no label file; give the file itself")
+    if unread:
+        names = listed([path.relative_to(source).as_posix() for path in unread])
+        say(f"{source}: not read, as without joints or apart from the other label files: {names}")
+
+
+def _items_of(records: Iterable[Record | Skip], labels: Path, pictures: Pictures) -> Iterator[Item | Skip]:
     """The items of one label file, each track's together. Says which of its fields were not used."""
     hands: list[Record] = []
     unused: Counter[str] = Counter()
@@ -68,6 +99,12 @@ def items_of(records: Iterable[Record | Skip], labels: Path, pictures: Pictures)
             hands.append(Record(record.where, fields))
         else:
             yield Skip("no joints_px or joints_mm", str(fields.get("image", record.where)))
+    sides = sides_of_classes({str(hand.fields["class"]): None for hand in hands if "class" in hand.fields}, labels)
+    for hand in hands:
+        if side := sides.get(str(hand.fields.get("class"))):
+            hand.fields["named_side"] = side
+        elif "class" in hand.fields:
+            unused["class or label"] += 1
     found = pictures.find((str(hand.fields["image"]).strip() for hand in hands if "image" in hand.fields), labels)
     file = _File(labels, split_of_file(labels) or "train", dataset_folder(labels), found, unused)
     items = []
@@ -114,6 +151,8 @@ class _File:
         if "image" not in fields:
             raise InputError("`image` is missing: give the picture's path, relative to this file")
         name, camera = str(fields["image"]).strip(), _camera(fields)
+        if Path(name).suffix.lower() in video.SUFFIXES:
+            return [Skip("frame of a video, which has no picture file", f"{name}, frame {fields.get('frame')}")]
         joints = joints_in(fields, camera is not None)
         box = np.array(fields["box"], dtype=float).reshape(4) if "box" in fields else None
         if box is None and not known(joints.px).any() and not known(joints.mm).any():

@@ -92,7 +92,10 @@ class Pictures:
         """The dataset's folders; and outside it, only those that are named for pictures or by the labels."""
         home = dataset_folder(labels)
         above = {labels.parent.parent, *(f for f in labels.parents if f.is_relative_to(self._top))}
-        trees, single = [home], [*above, *(as_written(labels.parent, name).parent for name in names)]
+        trees, single = (
+            [home] if home.name else [],
+            [home, *above, *(as_written(labels.parent, name).parent for name in names)],
+        )
         for top in above:
             if not top.is_relative_to(home):
                 own_names = {labels.stem, split_of_file(labels) or "", labels.stem.split("_")[-1]} - {""}
@@ -122,20 +125,19 @@ class _Search:
     ) -> None:
         self._folders, self._split, self._home = folders, split, dataset_folder(labels)
         self._hints = {*words(labels.stem), *words(labels.parent.name)} - _FOR_LABELS
-        self._named: dict[_Parts, list[_Folder]] = {}
-        self._rivals: dict[_Parts, list[_Parts]] = {}
+        self._ending: dict[_Parts, list[_Folder]] = {}
         for folder in folders:
-            self._named.setdefault(folder.parts[-1:], []).append(folder)
-        for parts in written:
-            self._rivals.setdefault(parts[-1:], []).append(parts)
+            for end in _ends(folder.parts):
+                self._ending.setdefault(end, []).append(folder)
+        self._written_ends = {(len(parts), end) for parts in written for end in _ends(parts)}
 
     def within(self, members: dict[str, _Parts], place: Path, done: set[str]) -> dict[str, Path | Skip]:
         """The pictures of one written folder, which would be at `place`, apart from those that are `done`."""
         parts = next(iter(members.values()))[:-1]
-        folders = self._folders
-        if parts and parts[-1] not in _FOR_PICTURES and parts[-1:] in self._named:
-            most = max(_shared_end(parts, folder.parts) for folder in self._named[parts[-1:]])
-            folders = [folder for folder in self._named[parts[-1:]] if _shared_end(parts, folder.parts) == most]
+        end = next((end for end in _ends(parts) if end in self._ending), ())
+        folders = self._folders if set(end) <= _FOR_PICTURES else self._ending[end]
+        if 2 * len(done) > len(members):  # the folder is the right one, so a namesake elsewhere is another picture
+            folders = [folder for folder in folders if folder.path == place]
         offers = []
         for folder in folders:
             if folder.path == place or not self._is_anothers(folder, parts):
@@ -157,8 +159,7 @@ class _Search:
     def _is_anothers(self, folder: _Folder, parts: _Parts) -> bool:
         """Whether the folder is of another split, or is what a sibling of `parts` means: `day1` is not `day2`."""
         shared = _shared_end(parts, folder.parts)
-        rivals = (rival for rival in self._rivals.get(folder.parts[-1:], ()) if len(rival) == len(parts))
-        if any(_shared_end(rival, folder.parts) > shared for rival in rivals):
+        if shared < len(folder.parts) and (len(parts), folder.parts[-shared - 1 :]) in self._written_ends:
             return True
         wanted, actual = _split_in(parts[-2:]) or self._split, _split_in(self._inside(folder))
         return bool(wanted and actual and wanted != actual)
@@ -180,8 +181,15 @@ class _Search:
 
 
 def _parts(text: str) -> _Parts:
-    """A path's steps. Label Studio writes local files as `/data/local-files/?d=PATH`."""
-    return tuple(part for part in re.split(r"[/\\]|\?d=", spelling(text)) if part not in ("", ".", "..")) or ("",)
+    """A path's steps. Label Studio puts `?d=` before a path, and `predict` an apostrophe before a formula."""
+    return tuple(
+        part for part in re.split(r"[/\\]|\?d=|^'(?=[=+@-])", spelling(text)) if part not in ("", ".", "..")
+    ) or ("",)
+
+
+def _ends(parts: _Parts) -> list[_Parts]:
+    """The longest first."""
+    return [parts[at:] for at in range(len(parts))]
 
 
 def _shared_end(first: _Parts, second: _Parts) -> int:

@@ -14,23 +14,18 @@ from handcore.errors import InputError
 from handdata.items import Skip
 from handspan.readers.columns import hands_in, joint_columns, wrist_columns
 from handspan.readers.files import or_skip, reading
-from handspan.readers.names import is_blank, side_named, sides_of_classes, snake
-from handspan.readers.own import IMAGE_FIELDS, Record
+from handspan.readers.names import is_blank, side_named, snake
+from handspan.readers.own import IMAGE_FIELDS, NotLabelsError, Record
 
 _NUMBERS = ("fx", "fy", "cx", "cy", "frame", "fps", "time_s")
 _JOINTS = ("joints_px", "joints_mm", "landmarks", "hand_landmarks", "keypoints")
 _LISTS = (*_JOINTS, "intrinsics", "distortion", "box")
 _ONCE = (*IMAGE_FIELDS, *_NUMBERS, *_LISTS, "side", "split", "group", "subject", "track")
-_CLASSES = ("label", "class", "category")
 _TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _TITLE_LINES = 50
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _EITHER_MARK = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 is a little over 1, or over 1000
 _Rows = list[tuple[int, list[str]]]
-
-
-class NotLabelsError(InputError):
-    """A file that holds something other than hands' joints."""
 
 
 def csv_records(path: Path, text: str) -> Iterator[Record | Skip]:
@@ -72,8 +67,6 @@ class _Sheet:
                         f"{path}, line {line}: '{cell}' under {header[at]} could have a decimal mark or a thousands "
                         "separator; write 4 decimals"
                     )
-        self._class = next((at for at, name in self._names.items() if name in _CLASSES), None)
-        self._sides = {} if self._class is None else sides_of_classes({c for _, c in under(self._class)}, path)
 
     def records(self, line: int, cells: list[str]) -> list[Record]:
         """One for each hand in the row."""
@@ -99,8 +92,6 @@ class _Sheet:
         }
         if self._wrist and all(at in numbers for at in self._wrist):
             shared["wrist_mm"] = [numbers[at] for at in self._wrist]
-        if self._class is not None and given.get(self._class) in self._sides:
-            shared["named_side"] = self._sides[shared.pop(self._names[self._class])]
         hands = hands_in({one: numbers[at] for at, one in self._joints.items() if at in numbers}) or {"": {}}
         return [Record(f"{self._path}, line {line}", _of_hand(shared, hand) | hands[hand]) for hand in hands]
 

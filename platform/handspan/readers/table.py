@@ -3,18 +3,17 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from handcore.errors import InputError
 from handdata.items import Item, Origin, Skip
-from handspan.env.console import say
 from handspan.readers import own
 from handspan.readers.files import or_skip, read_text, walk
 from handspan.readers.names import lowered
-from handspan.readers.own import Record
-from handspan.readers.pictures import Pictures
-from handspan.readers.spreadsheet import NotLabelsError, csv_records
+from handspan.readers.own import NotLabelsError, Record
+from handspan.readers.spreadsheet import csv_records
 
 ORIGIN = Origin("table", own.LICENCE)
 _JSON = (".jsonl", ".ndjson", ".json")
@@ -25,17 +24,11 @@ _NEXT_LINE = re.compile(r"\n(?=[ \t]*\{)")
 
 
 def read(source: Path) -> Iterator[Item | Skip]:
-    paths = [source] if source.is_file() else [p for p in walk(source) if p.suffix.lower() in _SUFFIXES + _WORKBOOKS]
-    pictures, others = Pictures(source), []
-    for path in paths:
-        try:
-            yield from own.items_of(_records(path, alone=source.is_file()), path, pictures)
-        except NotLabelsError as error:
-            others.append(str(error))
-    if len(others) == len(paths):
-        raise InputError("; ".join(others[:3]) or f"{source} holds no table ({', '.join(_SUFFIXES)}); give the file")
-    for other in others:
-        say(f"not used: {other}")
+    if source.is_file():
+        return own.read_all(source, [source], [], partial(_records, alone=True))
+    paths = [path for path in walk(source) if path.suffix.lower() in _SUFFIXES + _WORKBOOKS]
+    usual = {path: None for path in paths if path.parent == source and path.suffix.lower() != ".json"}
+    return own.read_all(source, [*usual], [path for path in paths if path not in usual], partial(_records, alone=False))
 
 
 def _records(path: Path, alone: bool) -> Iterator[Record | Skip]:
@@ -82,7 +75,7 @@ def _hands(where: str, name: str, value: Any) -> list[Record | Skip]:
     fields: dict[str, Any] = ({"image": name} if name else {}) | lowered(value)
     where = f"{where}, {name}" if name else where
     if "video" in fields and not fields.keys() & own.IMAGE_FIELDS:
-        return [Skip("frame of a video, which has no picture file", f"{fields['video']}, frame {fields.get('frame')}")]
+        fields["image"] = fields.pop("video")
     if isinstance(fields.get("hands"), list):
         hands = [lowered(hand) for hand in fields.pop("hands")]
     elif "bboxes" in fields:

@@ -14,7 +14,7 @@ from handdata.sample import SPLIT_NAMES, SPLITS, Sample
 from handspan.config.documents import read_yaml
 from handspan.env.console import say
 from handspan.readers import own
-from handspan.readers.files import find_root, or_skip, read_text, reading, visible, walk
+from handspan.readers.files import SEARCH_DEPTH, find_root, or_skip, read_text, reading, visible, walk
 from handspan.readers.joints import joints_in, picked
 from handspan.readers.moments import moment_of, picture_group
 from handspan.readers.names import hands_among, lowered, side_named, sides_of_classes, split_of_folder, words
@@ -29,10 +29,10 @@ def read(source: Path) -> Iterator[Item | Skip]:
     config = _config(config_path) if config_path else {}
     with reading(config_path or root):
         classes, places = _Classes(config, root, config_path or root), _places(root, config)
-    labels, seen, repeated = _LabelFiles(), set(), 0
+    labels, seen, missing, repeated = _LabelFiles(), set(), set(), 0
     for split, picture in _pictures(root, places):
         if isinstance(picture, Skip):
-            labels.used.add(labels.of(as_written(root, picture.source)))
+            missing.add(spelling(as_written(root, picture.source).stem))
             yield picture
         elif picture in seen:
             repeated += 1
@@ -44,17 +44,20 @@ def read(source: Path) -> Iterator[Item | Skip]:
     if repeated:  # tutorials point `val` at the training pictures
         say(f"{repeated} pictures are listed more than once; each is read once, for the first of {', '.join(SPLITS)}")
     # A YAML file given alone may share its folder with other datasets.
-    tops = [root] if source.is_dir() else [_labels_folder(place) for _, place in places if place.is_dir()]
-    pictured = {path.with_suffix("") for top in tops for path in walk(top) if is_picture(path)}
-    for path in dict.fromkeys(path for top in tops for path in walk(top)):
-        if path.suffix.lower() == ".txt" and path not in labels.used and _holds_labels(path):
+    tops = [root] * source.is_dir() + [_labels_folder(place) for _, place in places if place.is_dir()]
+    files = dict.fromkeys(path for top in tops for path in walk(top) if path not in labels.used)
+    pictured = {path.with_suffix("") for path in files if is_picture(path)}
+    for path in files:
+        if path.suffix.lower() == ".txt" and spelling(path.stem) not in missing and _holds_labels(path):
             unlisted = {path.with_suffix(""), _swapped(path, "labels", "images").with_suffix("")} & pictured
             yield Skip("picture in no split" if unlisted else "missing picture", _name(path, root))
 
 
 def _root(source: Path) -> tuple[Path, Path | None]:
-    markers = ["data.y*ml", "dataset.y*ml", "labels", "images", *(f"{split}*/labels" for split in SPLIT_NAMES)]
-    root = find_root(source, "a YOLO dataset (data.yaml, or images/ beside labels/)", *markers, "*.txt")
+    markers = ["data.y*ml", "dataset.y*ml", "labels", *(f"{split}/labels" for split in SPLIT_NAMES)]
+    if not any(next(source.glob("*/" * depth + one), None) for depth in range(SEARCH_DEPTH + 1) for one in markers):
+        markers = ["images", "*.[tT][xX][tT]", *(f"{split}/*.txt" for split in SPLIT_NAMES)]  # labels beside pictures
+    root = find_root(source, "a YOLO dataset (data.yaml, or images/ beside labels/)", *markers)
     configs = visible(root, "data.y*ml") or visible(root, "*.y*ml")
     if len(configs) > 1:
         raise InputError(f"{root} has several YAML files ({', '.join(c.name for c in configs)}); give one as SOURCE")
@@ -102,7 +105,9 @@ def _pictures(root: Path, places: list[tuple[str, Path]]) -> Iterator[tuple[str,
         if place.is_dir():
             yield from ((split, path) for path in walk(place) if is_picture(path))
         else:
-            names = [line.strip() for line in read_text(place).splitlines() if line.strip()]
+            with reading(place):  # a name's bytes are the file system's, and need not be UTF-8
+                lines = place.read_text("utf-8-sig", "surrogateescape").splitlines()
+            names = [line.strip() for line in lines if line.strip()]
             yield from ((split, picture) for picture in pictures.find(names, place, split).values())
 
 

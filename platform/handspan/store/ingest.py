@@ -6,7 +6,7 @@ import pickle
 import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -85,6 +85,8 @@ def ingest(
             raise
     for line in skips:
         say(f"skipped {line}")
+    if (models := listing.labellers - {"people", "sensor", "renderer"}) and not origin.labelled_by:
+        origin = replace(origin, labelled_by=", ".join(sorted(models)), labeller_licence="not stated")
     return store.publish(name, _manifest(origin, tally))
 
 
@@ -95,6 +97,7 @@ class _Listing:
     spool: Path
     rows: int = 0
     carver: Carver = field(default_factory=Carver)
+    labellers: set[str] = field(default_factory=set)
     tally: Tally = field(default_factory=Tally)
 
     def take(self, items: Iterable[Item | Skip], split: str | None, side: Side, labeller: str | None) -> None:
@@ -110,6 +113,8 @@ class _Listing:
                 if text := getattr(item.sample, name):
                     setattr(item.sample, name, _storable(text))
             self.carver.see(item)
+            if item.sample.labeller:
+                self.labellers.add(item.sample.labeller)
             shard.append(item)
             if len(shard) == _SHARD_ROWS:
                 self._flush(shard)

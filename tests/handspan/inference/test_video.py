@@ -13,6 +13,7 @@ from PIL import Image
 import handspan
 import puppets
 from handcore.drawing import FINGER_COLOURS
+from handcore.errors import InputError
 from handcore.images import encode_png
 from handspan.env.location import Location
 from handspan.media.inputs import find_sources
@@ -176,6 +177,17 @@ def test_a_truncated_video_keeps_its_frames_and_says_where_it_broke(name, how, k
     assert broken["error"] in error
     assert len(frames_of(out / f"{name}.overlay.mp4")) == len(whole)
     assert f"Frames: {len(whole)}\n" in (out / f"{name}.1-right.bvh").read_text()
+
+
+def test_frames_after_a_damaged_one_are_still_read(tmp_path):
+    path = filmed(tmp_path / "a.mp4")
+    with av.open(str(path)) as container:
+        start = list(container.demux(video=0))[19].pos
+    data, frames = path.read_bytes(), []
+    write(path, data[:start] + b"\xff" * 8 + data[start + 8 :])
+    with open_video(str(path)) as video, pytest.raises(InputError, match="1 of its frames could not be decoded"):
+        frames.extend(video)
+    assert (len(frames), frames[-1].time_s) == (44, pytest.approx(44 / 25))
 
 
 def test_what_is_no_video_is_named(cli, tmp_path):

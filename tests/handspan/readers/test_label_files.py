@@ -167,6 +167,33 @@ def test_two_hands_in_a_row(folder, absent):
     np.testing.assert_allclose([item.sample.joints_px for item in items], [PX, OTHER, PX])
 
 
+def test_two_hands_numbered_on_from_each_other_and_a_box_that_is_no_joint(folder):
+    items, _ = read("table", sheet(folder, {"image": "a.jpg"} | columns([*PX, *OTHER], range(42))))
+    np.testing.assert_allclose([item.sample.joints_px for item in items], [PX, OTHER])
+    [item], _ = read("table", sheet(folder, {"image": "a.jpg", "x1": 1, "y1": 2, "x2": 3, "y2": 4} | columns(PX)))
+    np.testing.assert_allclose(item.sample.joints_px, PX)
+
+
+def test_a_folders_splits_are_read_and_its_backups_are_named(folder, capsys):
+    for name in ("labels.jsonl", "val/labels.jsonl", "backup/labels.jsonl"):
+        write(folder / name, {"image": str(folder / "a.jpg"), "joints_px": PX})
+    assert [item.sample.split for item in read("table", folder)[0]] == ["train", "val"]
+    assert "'backup/labels.jsonl'" in capsys.readouterr().err
+
+
+def test_a_yolo_dataset_below_a_folder_with_a_readme(tmp_path):
+    yolo_pair(tmp_path / "set", "a.jpg")
+    write(tmp_path / "set/classes.txt", "left_hand"), write(tmp_path / "README.txt", "hands")
+    assert [item.sample.side for item in read("yolo", tmp_path)[0]] == ["left"]
+
+
+def test_check_gives_its_findings_when_storage_cannot_be_written(folder, cli):
+    dataset = ingested("coco", coco(folder / "l.json", joints_mm=MM / 1000, intrinsics=[600, 600, 320, 240]))
+    dataset.folder.write("checks", b"a file where its folder would be")
+    code, out, error = cli("data", "check", "data")
+    assert (code, "look like metres" in out, "not drawn" in error) == (1, True, True), error
+
+
 def test_numbered_hands_keep_their_own_sides(folder):
     cells = {"image": "a.jpg", "hand1_side": "right", "hand2_side": "left"}
     for number, points in ((1, PX), (2, OTHER)):
@@ -208,7 +235,8 @@ def test_predicts_own_output(tmp_path, model_folder, cli, monkeypatch, suffix):
     [item], skips = read("table", tmp_path / f"out/found.{suffix}")
     assert (item.picture, item.sample.side, skips) == (str(tmp_path / "photos/a.jpg"), "left", [])
     np.testing.assert_allclose(item.sample.joints_px, hand["joints_px"])
-    assert item.sample.labeller == Path(model_folder).name
+    origin = ingested("table", tmp_path / f"out/found.{suffix}").manifest.origin
+    assert item.sample.labeller == origin.labelled_by == Path(model_folder).name
 
 
 @pytest.mark.parametrize(("count", "start"), [(136, 94), (133, 91)])
@@ -275,6 +303,7 @@ def test_pictures_are_found_by_one_rule(tmp_path, labels, written, actual):
         ("l.json", ["day2/1.jpg"], ["day1/1.jpg", "day2/5.jpg"], [], "missing picture"),
         ("train.json", ["1.jpg"], ["val/1.jpg"], [], "missing picture"),
         ("l.json", ["1.jpg", "2.jpg"], ["rgb/1.jpg", "masks/1.png", "masks/2.png"], ["rgb/1.jpg"], "missing picture"),
+        ("l.json", ["1.jpg", "2.jpg", "3.jpg"], ["1.jpg", "2.jpg", "old/3.jpg"], ["1.jpg", "2.jpg"], "missing picture"),
         ("l.json", ["1.jpg"], ["../neighbour/1.jpg"], [], "missing picture"),
         ("l.json", ["1.jpg"], ["ann/1.jpg", "bob/1.jpg"], [], "picture that is in several folders"),
         ("l.json", ["/x/ann/1.jpg", "/x/bob/1.jpg"], ["all/1.jpg"], [], "picture that several paths could mean"),
