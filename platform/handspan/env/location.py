@@ -4,7 +4,8 @@ import errno
 import os
 import re
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -20,6 +21,33 @@ _S3 = "s3://"
 # and gives up within seconds when they all fail at once.
 _ARROW_ATTEMPTS = 13
 BOTO_ATTEMPTS = 24
+_FULL, _READ_ONLY = "the disk is full", "the disk is read-only"
+# By their words, since Arrow, SQLite, Rust libraries and Ray keep an error's text and lose its number.
+_DISK_PROBLEMS = {
+    os.strerror(errno.ENOSPC): _FULL,
+    "database or disk is full": _FULL,
+    os.strerror(errno.EDQUOT): "the disk quota is used up",
+    os.strerror(errno.EFBIG): "a file has reached the largest size allowed",
+    os.strerror(errno.EROFS): _READ_ONLY,
+    "attempt to write a readonly database": _READ_ONLY,
+    "disk I/O error": "the database cannot be written, as on a disk that is full or over its quota",
+}
+
+
+def disk_problem(error: BaseException) -> str | None:
+    """The cause and the mend, if `error` comes from a disk that takes no more, however it has been wrapped."""
+    chain: list[BaseException] = []
+    link: BaseException | None = error
+    while link is not None and link not in chain:
+        chain.append(link)
+        link = link.__cause__ or link.__context__
+    for link in reversed(chain):
+        for words, cause in _DISK_PROBLEMS.items():
+            if words in str(link):
+                file = next(filter(None, (getattr(one, "filename", None) for one in chain)), None)
+                mend = "Write somewhere else" if cause == _READ_ONLY else "Free some space, or write somewhere else"
+                return f"{f'{file} cannot be written: ' if file else ''}{cause}. {mend}."
+    return None
 
 
 def checked_name(name: str, what: str) -> str:
@@ -78,7 +106,8 @@ class Location:
             with self.filesystem.open_output_stream(f"{self.path}/{name}") as file:
                 file.write(data)
         else:
-            self._draft(name, data).replace(Path(self.path, name))
+            with self._draft(name, data) as draft:
+                draft.replace(Path(self.path, name))
 
     def create(self, name: str, data: bytes) -> bool:
         """Writes a file only if nobody has; says whether it did."""
@@ -91,13 +120,11 @@ class Location:
                     raise
                 return False
             return True
-        draft = self._draft(name, data)
-        try:
-            _claim(Path(self.path, name), draft)
-        except FileExistsError:
-            return False
-        finally:
-            draft.unlink(missing_ok=True)
+        with self._draft(name, data) as draft:
+            try:
+                _claim(Path(self.path, name), draft)
+            except FileExistsError:
+                return False
         return True
 
     def names(self) -> list[str]:
@@ -131,14 +158,21 @@ class Location:
             )
             raise InputError(f"{label}{self}: {cause}.") from None
 
-    def _draft(self, name: str, data: bytes) -> Path:
+    @contextmanager
+    def _draft(self, name: str, data: bytes) -> Iterator[Path]:
         draft = Path(self.path, name).with_name(f".{uuid.uuid4().hex}.draft")
         draft.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        return draft
+        try:
+            with draft.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            yield draft
+        except OSError as error:
+            error.filename = f"{self.path}/{name}"
+            raise
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def _claim(path: Path, draft: Path) -> None:
