@@ -11,7 +11,6 @@ from handcore.errors import InputError
 
 ASSUMED_FOV_DEG = 60.0
 _LENS_TERMS = 14
-_ODD_IN_X = (3, 8, 9, 13)  # p2, s1, s2 and the tilt about y change sign in a mirror
 _UNDISTORT_UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-6)
 # OpenCV 5 folded undistortPointsIter into undistortPoints.
 _undistort: Any = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
@@ -68,11 +67,6 @@ class Camera:
     @property
     def matrix(self) -> np.ndarray:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
-
-    def mirrored(self, width: int) -> "Camera":
-        """The camera of the picture flipped left to right."""
-        distortion = tuple(-value if at in _ODD_IN_X else value for at, value in enumerate(self.distortion))
-        return replace(self, cx=width - 1 - self.cx, distortion=distortion)
 
     def project(self, points: np.ndarray) -> np.ndarray:
         """Pixels of [..., 3] camera-frame points; NaN for those not in front of the camera."""

@@ -1,6 +1,5 @@
 """A model's card: the JSON file of a model folder or an export, with an entry for each part."""
 
-import json
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from handcore.errors import InputError
 from handcore.estimator import PoseEstimator
 from handcore.lineage import Lineage
 from handcore.predictor import Predictor
+from handcore.records import decode_record, encode_record
 
 POSE, DETECTOR = "pose", "finder"  # the parts' stored names
 MODEL_CARD, EXPORT_CARD = "model.json", "export.json"
@@ -35,9 +35,7 @@ def opened(folder: Path) -> Iterator[dict[str, Any]]:
     """The card, for a block whose failures are the folder's fault. Each part has its `lineage`."""
     name, what = (EXPORT_CARD, "export") if is_export(folder) else (MODEL_CARD, "model folder")
     try:
-        card = json.loads((folder / name).read_bytes())
-        if card["format_version"] > FORMAT_VERSIONS[name]:
-            raise ValueError(f"its format {card['format_version']} is newer than this Handspan; upgrade")
+        card = decode_record((folder / name).read_bytes(), FORMAT_VERSIONS[name], name)
         for entry in card["parts"].values():
             entry.setdefault("lineage", card["lineage"])
         yield card
@@ -50,8 +48,8 @@ def opened(folder: Path) -> Iterator[dict[str, Any]]:
 def write(folder: Path, name: str, entries: Entries, **more: Any) -> None:
     """The whole model's `lineage` is for people to read; programs use each part's."""
     lineage = lineage_of(entries).to_json(groups=False)
-    card = {"format_version": FORMAT_VERSIONS[name], **more, "lineage": lineage, "parts": entries}
-    (folder / name).write_text(json.dumps(card, indent=1), encoding="utf-8")
+    card = {**more, "lineage": lineage, "parts": entries}
+    (folder / name).write_bytes(encode_record(card, FORMAT_VERSIONS[name], indent=1))
 
 
 def lineage_of(entries: Entries) -> Lineage:

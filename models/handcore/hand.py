@@ -1,12 +1,69 @@
 """The result of a prediction."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from handcore import angles
-from handcore.skeleton import JOINTS, Side, other_side
+from handcore.skeleton import JOINT_NAMES, JOINTS, Side, other_side
+
+
+@dataclass(frozen=True)
+class HandField:
+    """How one attribute of a `Hand` is written out."""
+
+    json_type: Any
+    meaning: str
+    columns: tuple[str, ...]  # in a table
+    decimals: int | None = None
+
+    def plain(self, value: Any) -> Any:
+        if value is None or self.decimals is None:
+            return value
+        if isinstance(value, dict):
+            return {name: round(number, self.decimals) for name, number in value.items()}
+        return np.round(value, self.decimals).tolist()
+
+    def cells(self, plain: Any) -> list[Any]:
+        if plain is None:
+            return [""] * len(self.columns)
+        if isinstance(plain, dict):
+            return [" ".join(plain)] if len(self.columns) == 1 else list(plain.values())
+        return np.ravel(plain).tolist()
+
+
+def _per_joint(*endings: str) -> tuple[str, ...]:
+    return tuple(f"{joint}_{ending}" for joint in JOINT_NAMES for ending in endings)
+
+
+_Vector = tuple[float, float, float]
+# JSON, the HTTP reply's schema and the CSV file all follow from this table.
+FIELDS = {
+    "side": HandField(Literal["left", "right"], "The person's own", ("side",)),
+    "assumed": HandField(dict[str, str], "What stood in for each field left out", ("assumed",)),
+    "wrist_mm": HandField(_Vector, "In the camera's frame", tuple(f"position_{axis}_mm" for axis in "xyz"), 3),
+    "joints_px": HandField(
+        list[tuple[float, float]], "21 joints in the upright picture", _per_joint("x_px", "y_px"), 3
+    ),
+    "joints_mm": HandField(
+        list[_Vector], "From the wrist: x right, y down, z forward", _per_joint("x_mm", "y_mm", "z_mm"), 3
+    ),
+    "expected_error_mm": HandField(
+        list[float] | None, "For each joint, from models that predict it", _per_joint("expected_error_mm"), 3
+    ),
+    "wrist_rotation": HandField(
+        list[_Vector],
+        "From the hand's frame to the camera's",
+        tuple(f"rotation_{i}{j}" for i in "123" for j in "123"),
+        5,
+    ),
+    "angles_deg": HandField(
+        dict[str, float], "Four for each digit", tuple(f"{name}_deg" for name in angles.ANGLE_NAMES), 2
+    ),
+    "track_id": HandField(int | None, "In a stream", ("track_id",)),
+}
+COLUMNS = [column for one in FIELDS.values() for column in one.columns]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,14 +98,8 @@ class Hand:
         return replace(self, joints_mm=self.joints_mm * flip, wrist_mm=self.wrist_mm * flip, side=other_side(self.side))
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "joints_px": self.joints_px.round(3).tolist(),
-            "joints_mm": self.joints_mm.round(3).tolist(),
-            "wrist_mm": self.wrist_mm.round(3).tolist(),
-            "side": self.side,
-            "assumed": self.assumed,
-            "expected_error_mm": None if self.expected_error_mm is None else self.expected_error_mm.round(3).tolist(),
-            "wrist_rotation": self.wrist_rotation.round(5).tolist(),
-            "angles_deg": {name: round(value, 2) for name, value in self.angles_deg.items()},
-            "track_id": self.track_id,
-        }
+        return {name: one.plain(getattr(self, name)) for name, one in FIELDS.items()}
+
+    def to_cells(self) -> list[Any]:
+        """Its values under `COLUMNS`."""
+        return [cell for name, plain in self.to_json().items() for cell in FIELDS[name].cells(plain)]

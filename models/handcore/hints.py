@@ -10,6 +10,14 @@ from handcore.camera import Camera
 from handcore.errors import InputError
 from handcore.skeleton import Side
 
+# The arguments of `Hints.of`, as flags and form fields describe them. Every way to predict takes all of them.
+HINTS = {
+    "box": "x1,y1,x2,y2 in pixels, tight round the joints.",
+    "intrinsics": "fx,fy,cx,cy in pixels.",
+    "side": "left or right.",
+    "hand_length": "Millimetres from the wrist to the middle finger's tip.",
+    "mirrored": "The picture is flipped, as a selfie is.",
+}
 _HAND_LENGTH_MM = (40, 400)
 
 

@@ -28,8 +28,9 @@ def predictor(model_folder):
 def test_a_mirrored_picture_with_an_off_centre_camera_gives_the_mirrored_hand(predictor, side, other):
     camera = Camera(400, 410, 60, 150, (0.05, -0.1, 0.004, 0.01, 0))
     [hand] = predictor.predict(IMAGE, BOX, camera, side)
+    flipped_camera = Camera(400, 410, SIZE - 1 - 60, 150, (0.05, -0.1, 0.004, -0.01, 0))
     flipped_box = (SIZE - 1 - BOX[2], BOX[1], SIZE - 1 - BOX[0], BOX[3])
-    [mirror] = predictor.predict(IMAGE[:, ::-1], flipped_box, camera.mirrored(SIZE), other)
+    [mirror] = predictor.predict(IMAGE[:, ::-1], flipped_box, flipped_camera, other)
     assert {hand.side, mirror.side} == {"left", "right"}
     np.testing.assert_allclose(mirror.joints_mm, hand.joints_mm * (-1, 1, 1), atol=0.02)
     np.testing.assert_allclose(mirror.wrist_mm, hand.wrist_mm * (-1, 1, 1), atol=0.2)

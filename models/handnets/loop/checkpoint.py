@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 from handcore.errors import InputError
+from handcore.records import VERSION_KEY, decode_record
 
 if TYPE_CHECKING:
     import torch
@@ -43,9 +44,8 @@ class Checkpoints:
             metadata = json.loads(header[8:])["__metadata__"]
         except (ValueError, KeyError) as error:
             raise InputError(f"{self.files}/{name} is damaged; restore it or use another run.name") from error
-        if int(metadata["format_version"]) > FORMAT_VERSION:
-            raise InputError(f"{self.files}/{name} was written by a newer Handspan; upgrade")
-        return Progress(**json.loads(metadata["progress"]))
+        values = decode_record(metadata, FORMAT_VERSION, f"{self.files}/{name}")
+        return Progress(**json.loads(values["progress"]))
 
     def save(
         self,
@@ -64,7 +64,7 @@ class Checkpoints:
             for weight_name, weight in model.named_parameters():
                 moments = optimiser.state.get(weight, {})
                 tensors |= {f"optimiser/{weight_name}/{key}": value for key, value in moments.items()}
-        metadata = {"format_version": str(FORMAT_VERSION), "progress": json.dumps(asdict(progress))}
+        metadata = {VERSION_KEY: str(FORMAT_VERSION), "progress": json.dumps(asdict(progress))}
         self.files.write(name, safetensors.torch.save(plain_tensors(tensors), metadata))
 
     def restore(

@@ -1,6 +1,6 @@
 """handspan evaluate"""
 
-from contextlib import ExitStack
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +12,8 @@ from handspan.env.console import say
 
 if TYPE_CHECKING:
     from handspan.evaluation.results import Result
+
+_PCK_COLUMNS = 6
 
 
 def evaluate(
@@ -28,31 +30,18 @@ def evaluate(
 ) -> None:
     """Score each model on each dataset."""
     import handspan
-    from handspan import cluster
     from handspan.env.settings import Settings
+    from handspan.evaluation.results import Task, evaluate_all
     from handspan.store.datasets import Store
 
-    chosen, report = protocol_named(protocol), report and checked_out(report, ".html", ".htm")
-    with quiet_stdout(), ExitStack() as stack:
+    chosen = protocol_named(protocol)
+    report = report and checked_out(report, ".html", ".htm")
+    with quiet_stdout():
         settings = Settings.announced()
         datasets = [Store(settings.storage).open(name, ("test", "val", "train")) for name in data]
-        from handspan.evaluation import results as scoring  # imports torch
-        from handspan.evaluation.predictions import on_ray
-
-        labels = [scoring.labels_of(dataset) for dataset in datasets]
-        for dataset, samples in zip(datasets, labels, strict=True):
-            chosen.require(samples, str(dataset))
+        tasks = [Task.of(dataset, chosen) for dataset in datasets]
         predictors = [handspan.load(model, fine_budget=fine_budget) for model in models]
-        if any(on_ray(dataset, settings) for dataset in datasets):
-            stack.enter_context(cluster.connected(settings))  # once, for all of them
-        results = [
-            scoring.evaluate(predictor, dataset, samples, chosen, settings)
-            for dataset, samples in zip(datasets, labels, strict=True)
-            for predictor in predictors
-        ]
-    for result in results:
-        if result.warning:
-            say(f"note: {result.warning}")
+        results = evaluate_all(predictors, tasks, settings)
     if report:
         from handspan.evaluation.report import html_report
 
@@ -81,7 +70,8 @@ def submission(
     from handspan.store.datasets import Store
 
     with quiet_stdout():
-        settings, out = Settings.announced(), checked_out(out, ".zip")
+        settings = Settings.announced()
+        out = checked_out(out, ".zip")
         dataset = Store(settings.storage).open(data, ("test",))
         samples = labels_of(dataset)
         benchmark = benchmark_for(dataset, samples)
@@ -96,18 +86,19 @@ def _print(result: "Result") -> None:
     from handcore.skeleton import FINGERS
     from handdata.sheets import evenly
 
-    scores, document = result.scores, result.to_json()
+    scores = result.scores
+    document = result.to_json()
     unit = scores.protocol.unit
-    print(f"{result.model} on {result.dataset}{' (synthetic data)' * document['synthetic']}")
+    print(f"{result.model} on {result.dataset}{' (synthetic data)' if document['synthetic'] else ''}")
     counts = [("protocol", scores.protocol.name), *((key, document[key]) for key in ("samples", "unlabelled"))]
     print_table(["", ""], [*counts, *scores.values.items(), *result.extras.items()])
     print()
-    shown = evenly(6, len(scores.pck))
+    shown = evenly(_PCK_COLUMNS, len(scores.pck))
     print_table(
         [f"within ({unit})", *(f"{t:.0f}" for t in scores.protocol.thresholds[shown])], [["PCK", *scores.pck[shown]]]
     )
     print()
-    errors = [None if error != error else error for error in scores.per_joint.tolist()]
+    errors = [None if math.isnan(error) else error for error in scores.per_joint.tolist()]
     rows = [
         ["wrist", errors[0], "", "", ""],
         *([name, *errors[1 + 4 * at : 5 + 4 * at]] for at, name in enumerate(FINGERS)),

@@ -1,12 +1,14 @@
 """handspan ingest"""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from handcore.errors import InputError
+from handdata.items import Item, Origin, Skip
 from handspan.cli.output import Json, print_json, quiet_stdout
 from handspan.readers import FORMATS, reader_for
 
@@ -30,35 +32,19 @@ def ingest(
     as_json: Json = False,
 ) -> None:
     """Store a dataset as Parquet, in Handspan's convention."""
-    from dataclasses import replace
-
     from handcore.hints import checked_side
-    from handdata.items import Item, Skip
     from handdata.sample import split_named
     from handspan.env.settings import Settings
-    from handspan.readers import synthetic
     from handspan.store import ingest as ingesting
     from handspan.store.datasets import Store
 
     given: dict[str, Any] = {"rows": rows, "seed": seed, "clip_share": clip_share, "clip_frames": clip_frames}
     given |= {"backgrounds": backgrounds, "without": without and without.lower().replace(",", " ").split()}
     rendering = {key: value for key, value in given.items() if value is not None}
-    items: Iterable[Item | Skip]
-    if format_.lower() == synthetic.ORIGIN.format:
-        if source:
-            raise InputError("synthetic hands are rendered, so give no SOURCE")
-        if backgrounds:
-            rendering["backgrounds"] = [synthetic.PhotoFile(path) for path in _photos_in(backgrounds)]
-        items, origin = synthetic.read(**rendering), synthetic.ORIGIN
-        if backgrounds:
-            origin = replace(origin, licence=f"{origin.licence}, over photos of unstated licence")
+    if format_.lower() == "synthetic":
+        items, origin = _rendered(source, rendering)
     else:
-        reader = reader_for(format_)
-        if source is None or not source.expanduser().exists():
-            raise InputError(f"SOURCE {f'{source} does not exist' if source else 'is missing'}: give the unpacked data")
-        if rendering:
-            raise InputError(f"--{next(iter(rendering)).replace('_', '-')} is for the synthetic format only")
-        items, origin = reader.read(source.expanduser().resolve()), reader.ORIGIN
+        items, origin = _read(format_, source, rendering)
     if labeller_licence and not labelled_by:
         raise InputError("--labeller-licence needs --labelled-by, the model's name")
     split = split_named(split) if split else None
@@ -67,8 +53,8 @@ def ingest(
         origin = replace(origin, licence=licence or origin.licence, credit=credit or origin.credit)
         if labelled_by:
             origin = replace(origin, labelled_by=labelled_by, labeller_licence=labeller_licence or "not stated")
-        store, mapper = Store(settings.storage), ingesting.on_ray(settings)
-        dataset = ingesting.ingest(items, origin, store, name, mapper, split, checked_side(side))
+        mapper = ingesting.on_ray(settings)
+        dataset = ingesting.ingest(items, origin, Store(settings.storage), name, mapper, split, checked_side(side))
     manifest = dataset.manifest
     if as_json:
         counts = {"rows": dataset.rows, "splits": manifest.counts, "skipped": manifest.skipped}
@@ -78,7 +64,26 @@ def ingest(
         print(f"{dataset}: {dataset.rows} rows ({splits}), {sum(manifest.skipped.values())} skipped")
 
 
-def _photos_in(folder: Path) -> list[Path]:
+def _rendered(source: Path | None, options: dict[str, Any]) -> tuple[Iterable[Item | Skip], Origin]:
     from handspan.media.inputs import find_pictures
+    from handspan.readers import synthetic
 
-    return [Path(picture.uri) for picture in find_pictures([str(folder)])]
+    if source:
+        raise InputError("synthetic hands are rendered, so give no SOURCE")
+    origin = synthetic.ORIGIN
+    if folder := options.get("backgrounds"):
+        photos = [synthetic.PhotoFile(Path(picture.uri)) for picture in find_pictures([str(folder)])]
+        options = options | {"backgrounds": photos}
+        origin = replace(origin, licence=f"{origin.licence}, over photos of unstated licence")
+    return synthetic.read(**options), origin
+
+
+def _read(format_: str, source: Path | None, rendering: dict[str, Any]) -> tuple[Iterable[Item | Skip], Origin]:
+    reader = reader_for(format_)
+    if source is None:
+        raise InputError("SOURCE is missing: give the unpacked data")
+    if not source.expanduser().exists():
+        raise InputError(f"SOURCE {source} does not exist: give the unpacked data")
+    if rendering:
+        raise InputError(f"--{next(iter(rendering)).replace('_', '-')} is for the synthetic format only")
+    return reader.read(source.expanduser().resolve()), reader.ORIGIN

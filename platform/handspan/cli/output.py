@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 import typer
 
@@ -29,6 +29,13 @@ def quiet_stdout() -> Iterator[None]:
         sys.stdout.flush()
         os.dup2(saved, 1)
         os.close(saved)
+
+
+@contextmanager
+def own_stdout() -> Iterator[TextIO]:
+    """The real stdout, for results that are printed while `quiet_stdout` holds."""
+    with os.fdopen(os.dup(sys.stdout.fileno()), "w", errors="backslashreplace") as stdout, quiet_stdout():
+        yield stdout
 
 
 def print_json(document: Any) -> None:

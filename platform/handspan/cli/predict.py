@@ -1,15 +1,14 @@
 """handspan predict, handspan attach and handspan export"""
 
-import os
-import sys
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from handcore.errors import InputError
-from handspan.cli.output import Json, Model, checked_out, print_json, quiet_stdout
+from handcore.hints import HINTS, Hints
+from handspan.cli.output import Json, Model, checked_out, own_stdout, print_json, quiet_stdout
 from handspan.env.console import say
 
 
@@ -18,11 +17,11 @@ def predict(
     inputs: Annotated[
         list[str], typer.Argument(metavar="INPUT...", help="Pictures, videos, folders, s3:// or webcam:0.")
     ],
-    box: Annotated[str | None, typer.Option(help="x1,y1,x2,y2 in pixels, tight round the joints.")] = None,
-    intrinsics: Annotated[str | None, typer.Option(help="fx,fy,cx,cy in pixels.")] = None,
-    side: Annotated[str | None, typer.Option(help="left or right.")] = None,
-    hand_length: Annotated[str | None, typer.Option(help="Millimetres, wrist to middle fingertip.")] = None,
-    mirrored: Annotated[bool, typer.Option("--mirrored", help="The input is flipped, as a selfie is.")] = False,
+    box: Annotated[str | None, typer.Option(help=HINTS["box"])] = None,
+    intrinsics: Annotated[str | None, typer.Option(help=HINTS["intrinsics"])] = None,
+    side: Annotated[str | None, typer.Option(help=HINTS["side"])] = None,
+    hand_length: Annotated[str | None, typer.Option(help=HINTS["hand_length"])] = None,
+    mirrored: Annotated[bool, typer.Option("--mirrored", help=HINTS["mirrored"])] = False,
     max_hands: Annotated[int, typer.Option(min=1, max=8, help="The most to follow in a video.")] = 2,
     smooth: Annotated[bool, typer.Option(help="Filter a video's hands, and steady their bones.")] = True,
     out: Annotated[Path | None, typer.Option(help="Write a .jsonl or .csv file.")] = None,
@@ -32,43 +31,42 @@ def predict(
 ) -> None:
     """Find the hands in pictures, and follow them through videos."""
     import handspan
-    from handcore.hints import Hints
     from handdata.probe import require_sound
     from handspan.inference.predicting import Predicting
-    from handspan.inference.writers import Csv, JsonLines, Summary
+    from handspan.inference.writers import opened_writers
     from handspan.media.inputs import find_sources, output_stems
 
-    given = {"box": box, "intrinsics": intrinsics, "side": side, "hand_length": hand_length}
-    hints, sources = Hints.of(**given, mirrored=mirrored), find_sources(inputs)
-    if bvh and not any(source.video for source in sources):
+    given: dict[str, Any] = dict(zip(HINTS, (box, intrinsics, side, hand_length, mirrored), strict=True))
+    hints = Hints.of(**given)
+    sources = find_sources(inputs)
+    videos = [source for source in sources if source.video]
+    if bvh and not videos:
         raise InputError("--bvh needs a video, and the inputs are all pictures")
-    out, stems = out and checked_out(out, ".jsonl", ".csv"), dict(zip(sources, output_stems(sources), strict=True))
+
+    out = out and checked_out(out, ".jsonl", ".csv")
+    stems = dict(zip(sources, output_stems(sources), strict=True))
     drawn = {s: checked_out(overlays / (stems[s] + s.overlay_suffix), ".jpg", ".mp4") for s in sources if overlays}
-    bvh_stems = {s: checked_out(bvh / f"{stems[s]}.bvh", ".bvh").with_suffix("") for s in sources if bvh and s.video}
+    bvh_stems = {s: checked_out(bvh / f"{stems[s]}.bvh", ".bvh").with_suffix("") for s in videos if bvh}
+
     failures = []
-    with ExitStack() as stack:
-        stdout = stack.enter_context(os.fdopen(os.dup(sys.stdout.fileno()), "w", errors="backslashreplace"))
-        stack.enter_context(quiet_stdout())
+    with own_stdout() as stdout:
         predictor = handspan.load(model)
         require_sound(predictor)
-        writers: list[Csv | JsonLines | Summary] = [JsonLines(stdout, predictor.name)] if as_json else []
-        if out:
-            file = stack.enter_context(out.open("w", encoding="utf-8", errors="backslashreplace", newline=""))
-            writers.append((Csv if out.suffix.lower() == ".csv" else JsonLines)(file, predictor.name))
-        if not writers:
-            writers.append(summary := Summary(stdout))
-            stack.callback(summary.finish)
-        tracking = {**given, "mirrored": mirrored, "max_hands": max_hands, "smooth": smooth}
+        tracking = given | {"max_hands": max_hands, "smooth": smooth}
         work = Predicting(predictor, hints, tracking, drawn, bvh_stems, counts_pictures=bool(out))
-        for outcome in stack.enter_context(closing(work.outcomes(sources))):
-            for writer in writers:
-                writer.write(outcome)
-            if outcome.error:
-                failures.append(f"{outcome.source.name}: {outcome.error}")
+        with (
+            opened_writers(predictor.name, stdout, as_json, out) as writers,
+            closing(work.outcomes(sources)) as outcomes,
+        ):
+            for outcome in outcomes:
+                for writer in writers:
+                    writer.write(outcome)
+                if outcome.error:
+                    failures.append(f"{outcome.source.name}: {outcome.error}")
     for written in filter(None, (out, overlays, bvh)):
         say(f"wrote {written}")
     if failures:
-        kind = "inputs" if any(source.video for source in sources) else "pictures"
+        kind = "inputs" if videos else "pictures"
         count = f"{len(failures)} of {len(sources)} {kind} failed. The first is " if len(sources) > 1 else ""
         raise InputError(count + failures[0])
 

@@ -11,13 +11,14 @@ from handdata.batches import Augmentation
 from handnets.catalog import ModelSettings
 from handnets.loop.schedule import Precision
 from handnets.parts import PARTS
+from handspan.env.names import NAME_PATTERN
 
 DEMO_ROWS = 4000
 
 
 Count = Annotated[int, Field(ge=1)]
 Objective = Literal["mpjpe_mm", "pa_mpjpe_mm", "accel_mm", "auc", "pa_auc", "error_2d_px", "error_2d_percent"]
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$")]
+Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 
 
 class Section(BaseModel):

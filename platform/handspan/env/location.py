@@ -15,6 +15,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from handcore.errors import InputError
+from handspan.env.names import NAME_PATTERN
 
 _S3 = "s3://"
 # Each sits out an outage of about three minutes. Arrow's standard strategy shares a quota of retries between threads,
@@ -52,7 +53,7 @@ def disk_problem(error: BaseException) -> str | None:
 
 def checked_name(name: str, what: str) -> str:
     """`name`, if it is safe as one step of a path and inside a URI."""
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}", name):
+    if not re.fullmatch(NAME_PATTERN, name):
         raise InputError(
             f"{what} {name!r} must be 1-128 ASCII letters, digits, '.', '_' or '-', starting with a letter or digit"
         )

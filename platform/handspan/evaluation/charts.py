@@ -30,7 +30,7 @@ def errors(results: Sequence[Result]) -> bytes:
     curves.grid(alpha=0.3)
     joints.set_xticks(range(len(JOINT_NAMES)), JOINT_NAMES, rotation=60, ha="right")
     joints.set(ylabel=f"Mean error ({unit})")
-    return _png(figure)
+    return png_of(figure)
 
 
 def gate_over_time(result: Result) -> bytes | None:
@@ -52,7 +52,7 @@ def gate_over_time(result: Result) -> bytes | None:
         axes.set(ylabel=result.scores.protocol.unit, ylim=(0, None))
     axes.set(xlabel="Frame")
     axes.legend(fontsize="small", loc="lower right", ncols=2)
-    return _png(figure)
+    return png_of(figure)
 
 
 def calibration(result: Result) -> bytes | None:
@@ -73,10 +73,10 @@ def calibration(result: Result) -> bytes | None:
     for axes in (bins, dropping):
         axes.legend(fontsize="small")
         axes.grid(alpha=0.3)
-    return _png(figure)
+    return png_of(figure)
 
 
-def _png(figure: Figure) -> bytes:
+def png_of(figure: Figure, dpi: int = 130) -> bytes:
     out = io.BytesIO()
-    figure.savefig(out, format="png", dpi=130)
+    figure.savefig(out, format="png", dpi=dpi)
     return out.getvalue()

@@ -20,14 +20,13 @@ def expected_and_real(
         return None
     truth = np.array([sample.joints_mm - sample.joints_mm[WRIST] for sample in samples])
     real = joint_errors(np.array([prediction.hand.joints_mm for prediction in predictions]), truth)[:, 1:]
-    expected, labelled = (
-        np.array([prediction.hand.expected_error_mm for prediction in predictions])[:, 1:],
-        ~np.isnan(real),
-    )
+    expected = np.array([prediction.hand.expected_error_mm for prediction in predictions])[:, 1:]
+    labelled = ~np.isnan(real)  # [rows, 20]
     return (expected[labelled], real[labelled]) if labelled.any() else None
 
 
 def kept_error(ranking: np.ndarray, real: np.ndarray, dropped: float) -> float:
+    """A point of the sparsification curve: the mean error once the share `dropped` that ranks worst is left out."""
     return float(real[np.argsort(ranking)[: max(round(len(real) * (1 - dropped)), 1)]].mean())
 
 

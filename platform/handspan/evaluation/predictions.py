@@ -40,6 +40,7 @@ def predict_dataset(predictor: Predictor, dataset: Dataset, protocol: Protocol, 
         for part in parts:
             predictions += part
             bar.update(len(predictions))
+    # Back from the order of the shares to that of the dataset.
     flat = iter(predictions)
     by_group = {group: list(islice(flat, group.rows)) for share in shares for group in share}
     return [prediction for group in groups for prediction in by_group[group]]
@@ -52,7 +53,8 @@ def _by_track(groups: Sequence[RowGroup]) -> list[list[RowGroup]]:
     shares: list[list[RowGroup]] = []
     track = None
     for at in track_order(firsts):
-        if not shares or (len(shares[-1]) >= _GROUPS_AT_ONCE and (track is None or firsts[at].track != track)):
+        within_track = track is not None and firsts[at].track == track
+        if not shares or (len(shares[-1]) >= _GROUPS_AT_ONCE and not within_track):
             shares.append([])
         shares[-1].append(groups[at])
         track = firsts[at].track
@@ -64,7 +66,6 @@ def _predict_share(predictor: Predictor, protocol: Protocol, groups: Sequence[Ro
     predictions = []
     for start in range(0, len(groups), _GROUPS_AT_ONCE):
         rows = read_rows(groups[start : start + _GROUPS_AT_ONCE])
-        predictions += walk.predictions(
-            crop_requests_of(rows, predictor.pose.crop, protocol), [row.sample for row in rows]
-        )
+        requests = crop_requests_of(rows, predictor.pose.crop, protocol)
+        predictions += walk.predictions(requests, [row.sample for row in rows])
     return predictions

@@ -1,21 +1,21 @@
 """`handspan promote` and `handspan rollback`."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from typing import Any
 
 import handspan
 from handcore.errors import InputError, RunError
 from handcore.predictor import Predictor
 from handdata.probe import require_sound
-from handdata.protocols import Protocol, first_supported
-from handspan import cluster
-from handspan.env.console import say
+from handdata.protocols import Protocol
 from handspan.env.settings import Settings
+from handspan.evaluation.results import Task, evaluate_all
 from handspan.registry.aliases import Alias
 from handspan.registry.client import client_for
 from handspan.registry.models import resolve
 from handspan.store.datasets import Store
+
+_SPLITS = ("val", "test", "train")  # in order of preference, where a name gives none
 
 
 def promote(
@@ -27,10 +27,12 @@ def promote(
             f"'{model}' is not a registered version, so it cannot have an alias: give models:/NAME/VERSION"
         )
     for name in data:
-        Store(settings.storage).open(name, ("val", "test", "train"))
+        Store(settings.storage).open(name, _SPLITS)
     pointer, uri = _alias_of(model, alias, settings)
-    candidate, champion, scores = handspan.load(uri), pointer.current(), []
+    candidate = handspan.load(uri)
     require_sound(candidate)
+    champion = pointer.current()
+    scores = []
     if champion not in (None, uri) and not force:
         try:
             holder = handspan.load(str(champion))
@@ -38,6 +40,7 @@ def promote(
         except InputError as error:
             raise InputError(f"{pointer} cannot be scored: {error}. Add --force to replace it.") from None
         scores = _compare(candidate, holder, data or _validation_sets(holder, candidate), protocol, settings)
+    # Written so that a score of NaN counts as worse.
     worse = [score for score in scores if not score["candidate"] <= score["champion"]]
     if not worse:
         if pointer.current() != champion:
@@ -61,7 +64,7 @@ def _alias_of(model: str, alias: str, settings: Settings) -> tuple[Alias, str]:
 
 
 def _validation_sets(*models: Predictor) -> list[str]:
-    """Those of both models: on its own alone, a candidate from another domain would win."""
+    """Those of both models. Scored only on its own set, a candidate from another domain would always win."""
     names = [name for model in models for name in model.lineage.validation_sets()]
     if not names:
         raise InputError("neither model was validated on a dataset: give --data NAME[:SPLIT] to compare them on")
@@ -71,26 +74,19 @@ def _validation_sets(*models: Predictor) -> list[str]:
 def _compare(
     candidate: Predictor, champion: Predictor, data: Sequence[str], protocol: Protocol | None, settings: Settings
 ) -> list[dict[str, Any]]:
-    from handspan.evaluation.predictions import on_ray
-    from handspan.evaluation.results import evaluate, labels_of
-
     try:
-        datasets = [Store(settings.storage).open(name, ("val", "test", "train")) for name in data]
+        datasets = [Store(settings.storage).open(name, _SPLITS) for name in data]
     except InputError as error:
         raise InputError(f"{error} Give --data NAME[:SPLIT] to compare the models on.") from None
-    scores = []
-    with ExitStack() as stack:
-        if any(on_ray(dataset, settings) for dataset in datasets):
-            stack.enter_context(cluster.connected(settings))
-        for dataset in datasets:
-            labels = labels_of(dataset)
-            rule = protocol or first_supported(labels, str(dataset))
-            rule.require(labels, str(dataset))
-            score: dict[str, Any] = {"data": str(dataset), "protocol": rule.name, "objective": rule.objective}
-            for role, predictor in (("candidate", candidate), ("champion", champion)):
-                result = evaluate(predictor, dataset, labels, rule, settings)
-                score[role] = result.scores.numbers[rule.objective]
-                if result.warning:
-                    say(f"note: {result.warning}")
-            scores.append(score)
-    return scores
+    tasks = [Task.of(dataset, protocol) for dataset in datasets]
+    results = evaluate_all([candidate, champion], tasks, settings)
+    return [
+        {
+            "data": str(task.dataset),
+            "protocol": task.protocol.name,
+            "objective": task.protocol.objective,
+            "candidate": new.scores.numbers[task.protocol.objective],
+            "champion": old.scores.numbers[task.protocol.objective],
+        }
+        for task, new, old in zip(tasks, results[::2], results[1::2], strict=True)
+    ]

@@ -12,17 +12,19 @@ from handcore.images import encode_jpeg
 from handcore.skeleton import JOINT_NAMES
 from handspan.evaluation import charts
 from handspan.evaluation.results import Result
+from handspan.evaluation.titles import TITLES
 
 _PICTURES = 6
+# The summary's scores, and their decimals.
 _COLUMNS = {
-    "mpjpe_mm": ("MPJPE (mm)", 1),
-    "pa_mpjpe_mm": ("Aligned (mm)", 1),
-    "auc": ("AUC", 3),
-    "accel_mm": ("Acceleration error (mm)", 1),
-    "wrist_error_mm": ("Wrist position (mm)", 1),
-    "error_2d_px": ("2D error (px)", 1),
-    "compute_share": ("Compute share", 3),
-    "ms_per_frame": ("Time (ms)", 1),
+    "mpjpe_mm": 1,
+    "pa_mpjpe_mm": 1,
+    "auc": 3,
+    "accel_mm": 1,
+    "wrist_error_mm": 1,
+    "error_2d_px": 1,
+    "compute_share": 3,
+    "ms_per_frame": 1,
 }
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff;
@@ -41,16 +43,13 @@ def html_report(results: Sequence[Result]) -> str:
             result.model,
             _title(result),
             result.scores.to_json()["samples"],
-            *(
-                _number((result.scores.values | result.extras).get(key), digits)
-                for key, (_, digits) in _COLUMNS.items()
-            ),
+            *(_number((result.scores.values | result.extras).get(key), digits) for key, digits in _COLUMNS.items()),
         ]
         for result in results
     ]
     parts = [
         "<h1>Hand pose evaluation</h1>",
-        _table(["Model", "Data", "Samples", *(title for title, _ in _COLUMNS.values())], rows, "names"),
+        _table(["Model", "Data", "Samples", *(TITLES[key] for key in _COLUMNS)], rows, "names"),
         *(f'<p class="note">{escape(result.warning)}</p>' for result in results if result.warning),
     ]
     for title, these in groupby(results, _title):
@@ -80,7 +79,7 @@ def _dataset_section(title: str, results: Sequence[Result]) -> list[str]:
     ]
     for result in results:
         errors = result.scores.per_sample
-        ranked = np.argsort(errors)[: (~np.isnan(errors)).sum()].tolist()
+        ranked = np.argsort(errors)[: (~np.isnan(errors)).sum()].tolist()  # unlabelled rows sort last
         parts.append(f"<h3>{escape(result.model)}</h3>")
         if gate := charts.gate_over_time(result):
             parts.append(_image(gate, "png", "The gate's choices and the error over time"))
@@ -93,7 +92,7 @@ def _dataset_section(title: str, results: Sequence[Result]) -> list[str]:
 
 
 def _title(result: Result) -> str:
-    return f"{result.dataset}{' (synthetic)' * result.dataset.manifest.origin.synthetic}"
+    return f"{result.dataset}{' (synthetic)' if result.dataset.manifest.origin.synthetic else ''}"
 
 
 def _number(value: float | None, digits: int) -> str:

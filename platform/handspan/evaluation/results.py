@@ -1,6 +1,7 @@
 """One model's result on one dataset."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,11 +11,13 @@ from handcore.estimator import Prediction
 from handcore.predictor import Predictor
 from handdata import sheets
 from handdata.compute import compute_scores
-from handdata.protocols import Protocol, Scores, score
+from handdata.protocols import Protocol, Scores, first_supported, score
 from handdata.sample import Sample
+from handspan import cluster
+from handspan.env.console import say
 from handspan.env.settings import Settings
 from handspan.evaluation.confidence import confidence_scores
-from handspan.evaluation.predictions import predict_dataset
+from handspan.evaluation.predictions import on_ray, predict_dataset
 from handspan.store.datasets import Dataset
 from handspan.store.reading import iter_rows, rows_at
 
@@ -79,3 +82,34 @@ def evaluate(
     overlap = predictor.lineage.training_groups.among(dataset.groups)
     extras = compute_scores(predictions, predictor.pose.cost) | confidence_scores(predictions, labels)
     return Result(predictor.name, dataset, labels, score(predictions, labels, protocol), extras, predictions, overlap)
+
+
+@dataclass(frozen=True)
+class Task:
+    """A dataset whose labels are known to support a protocol."""
+
+    dataset: Dataset
+    labels: list[Sample]
+    protocol: Protocol
+
+    @classmethod
+    def of(cls, dataset: Dataset, protocol: Protocol | None) -> "Task":
+        """With no `protocol`, the first that the labels support."""
+        labels = labels_of(dataset)
+        protocol = protocol or first_supported(labels, str(dataset))
+        protocol.require(labels, str(dataset))
+        return cls(dataset, labels, protocol)
+
+
+def evaluate_all(predictors: Sequence[Predictor], tasks: Sequence[Task], settings: Settings) -> list[Result]:
+    """By task, then by model. Ray is joined once for all of them, and any overlap with training data is said."""
+    with cluster.connected(settings) if any(on_ray(task.dataset, settings) for task in tasks) else nullcontext():
+        results = [
+            evaluate(predictor, task.dataset, task.labels, task.protocol, settings)
+            for task in tasks
+            for predictor in predictors
+        ]
+    for result in results:
+        if result.warning:
+            say(f"note: {result.warning}")
+    return results

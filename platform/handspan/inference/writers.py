@@ -3,26 +3,14 @@
 import csv
 import json
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any, TextIO
 
-import numpy as np
-
-from handcore.angles import ANGLE_NAMES
-from handcore.skeleton import JOINT_NAMES
+from handcore.hand import COLUMNS, Hand
 from handspan.env.cells import escape_formula
 from handspan.inference.bulk import Outcome
-
-_OF_A_HAND = [
-    "side",
-    "assumed",
-    *(f"position_{axis}_mm" for axis in "xyz"),
-    *(f"{joint}_{axis}_px" for joint in JOINT_NAMES for axis in "xy"),
-    *(f"{joint}_{axis}_mm" for joint in JOINT_NAMES for axis in "xyz"),
-    *(f"{joint}_expected_error_mm" for joint in JOINT_NAMES),
-    *(f"rotation_{row}{column}" for row in "123" for column in "123"),
-    *(f"{name}_deg" for name in ANGLE_NAMES),
-    "track_id",
-]
 
 
 class JsonLines:
@@ -42,18 +30,13 @@ class Csv:
 
     def __init__(self, file: TextIO, model: str) -> None:
         self._rows, self._model = csv.writer(file), model
-        self._rows.writerow(["image", "model", "error", *_OF_A_HAND, "frame", "time_s"])
+        self._rows.writerow(["image", "model", "error", *COLUMNS, "frame", "time_s"])
 
     def write(self, outcome: Outcome) -> None:
         start = [escape_formula(text) for text in (outcome.source.name, self._model, outcome.error or "")]
         end = [outcome.frame, _rounded(outcome.time_s)]
-        for hand in (one.to_json() for one in outcome.hands):
-            numbers = np.concatenate([np.ravel(hand[key]) for key in ("wrist_mm", "joints_px", "joints_mm")]).tolist()
-            numbers += hand["expected_error_mm"] or [""] * len(JOINT_NAMES)
-            numbers += [*np.ravel(hand["wrist_rotation"]).tolist(), *hand["angles_deg"].values(), hand["track_id"]]
-            self._rows.writerow([*start, hand["side"], " ".join(hand["assumed"]), *numbers, *end])
-        if not outcome.hands:
-            self._rows.writerow([*start, *[""] * len(_OF_A_HAND), *end])
+        for cells in [hand.to_cells() for hand in outcome.hands] or [[""] * len(COLUMNS)]:
+            self._rows.writerow([*start, *cells, *end])
 
 
 class Summary:
@@ -73,19 +56,40 @@ class Summary:
             self._frames.update(hand.track_id for hand in outcome.hands)
             self._sides |= {hand.track_id: hand.side for hand in outcome.hands}
             return
-        hands = [
-            f"{hand.side} hand, wrist at {', '.join(f'{value:.0f}' for value in hand.wrist_mm)} mm"
-            + (f" (assumed: {', '.join(hand.assumed)})" if hand.assumed else "")
-            for hand in outcome.hands
-        ]
-        print(f"{outcome.source.name}: {outcome.error or '; '.join(hands) or 'no hand'}", file=self._file, flush=True)
+        text = outcome.error or "; ".join(map(_described, outcome.hands)) or "no hand"
+        print(f"{outcome.source.name}: {text}", file=self._file, flush=True)
 
     def finish(self) -> None:
         if self._last and self._last.frame is not None:
             tracks = [f"track {track}, a {self._sides[track]} hand, in {n}" for track, n in self._frames.items()]
             text = f"{self._last.frame + 1} frames; {'; '.join(tracks) or 'no hand'}"
             print(f"{self._last.source.name}: {text}", file=self._file, flush=True)
-        self._last, self._frames, self._sides = None, Counter(), {}
+        self._last = None
+        self._frames.clear()
+        self._sides.clear()
+
+
+@contextmanager
+def opened_writers(
+    model: str, stdout: TextIO, as_json: bool, out: Path | None
+) -> Iterator[list[JsonLines | Csv | Summary]]:
+    """Those that were asked for, or else a summary."""
+    writers: list[JsonLines | Csv | Summary] = [JsonLines(stdout, model)] if as_json else []
+    with ExitStack() as stack:
+        if out:
+            file = stack.enter_context(out.open("w", encoding="utf-8", errors="backslashreplace", newline=""))
+            writers.append(Csv(file, model) if out.suffix.lower() == ".csv" else JsonLines(file, model))
+        if not writers:
+            summary = Summary(stdout)
+            stack.callback(summary.finish)
+            writers.append(summary)
+        yield writers
+
+
+def _described(hand: Hand) -> str:
+    x, y, z = hand.wrist_mm
+    assumed = f" (assumed: {', '.join(hand.assumed)})" if hand.assumed else ""
+    return f"{hand.side} hand, wrist at {x:.0f}, {y:.0f}, {z:.0f} mm{assumed}"
 
 
 def _rounded(time_s: float | None) -> float | None:

@@ -13,6 +13,7 @@ from pyarrow import fs
 from handcore.errors import InputError
 from handspan.env.console import say
 from handspan.env.location import Location
+from handspan.env.names import natural_key
 from handspan.media import video
 from handspan.media.photos import MAX_BYTES, SUFFIXES, require_few_bytes
 
@@ -72,7 +73,7 @@ def _found(text: str) -> list[MediaSource]:
     if not (found := _on_s3(text) if text.lower().startswith("s3://") else _on_disk(text)):
         endings = " ".join(sorted(SUFFIXES | video.SUFFIXES))
         raise InputError(f"{text} holds no pictures or videos: none ends in {endings}")
-    return sorted((replace(source, video=_moves(source.uri)) for source in found), key=_by_number)
+    return sorted((replace(source, video=_moves(source.uri)) for source in found), key=_by_name)
 
 
 def _moves(uri: str) -> bool:
@@ -90,7 +91,7 @@ def _without_live_photos(sources: list[MediaSource]) -> list[MediaSource]:
     photos = {source.uri.rpartition(".")[0] for source in sources if not source.video}
     clips = {s for s in sources if s.video and s.uri.rpartition(".")[0] in photos and _is_short(s.uri)}
     if clips:
-        first = min(clips, key=_by_number).name
+        first = min(clips, key=_by_name).name
         say(f"left out {len(clips)} short clips that share a photo's name (first: {first}); name one to include it")
     return [source for source in sources if source not in clips]
 
@@ -138,5 +139,5 @@ def _wanted(relative: str) -> bool:
     return path.suffix in SUFFIXES | video.SUFFIXES and not hidden and not path.stem.endswith(_OVERLAY)
 
 
-def _by_number(source: MediaSource) -> list[int | str]:
-    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", source.name))]
+def _by_name(source: MediaSource) -> str:
+    return natural_key(source.name)

@@ -4,7 +4,6 @@ import io
 import json
 import os
 import pickle
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +13,7 @@ import numpy as np
 
 from handcore.errors import InputError
 from handdata.items import Skip
+from handspan.env.names import natural_key
 
 T = TypeVar("T")
 SEARCH_DEPTH = 3
@@ -24,7 +24,7 @@ _MALFORMED = (OSError, ValueError, TypeError, IndexError, AttributeError, EOFErr
 def visible(folder: Path, pattern: str = "*") -> list[Path]:
     """Matches in natural order (2 before 10), without what archivers and file managers leave behind."""
     paths = [p for p in folder.glob(pattern) if not p.name.startswith(".") and "__MACOSX" not in p.parts]
-    return sorted(paths, key=_natural)
+    return sorted(paths, key=natural_key)
 
 
 def walk(top: Path, *, deep: bool = True) -> list[Path]:
@@ -38,11 +38,7 @@ def walk(top: Path, *, deep: bool = True) -> list[Path]:
         seen.add(real)
         inner[:] = sorted(name for name in inner if deep and not name.startswith(".") and name != "__MACOSX")
         files += [Path(folder, name) for name in names if not name.startswith(".")]
-    return sorted(files, key=_natural)
-
-
-def _natural(path: Path) -> str:
-    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), str(path))
+    return sorted(files, key=natural_key)
 
 
 def find_root(source: Path, expected: str, *markers: str) -> Path:

@@ -1,6 +1,7 @@
 """What `mlflow.pyfunc.load_model` runs. `handspan.load` never does."""
 
 import base64
+import inspect
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from handspan.photos import decode_photo
 class HandspanModel(PythonModel):
     def load_context(self, context: Any) -> None:
         self._predictor = handspan.load(context.artifacts["model"])
+        self._hints = list(inspect.signature(self._predictor.predict).parameters)[1:]
 
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
         """A list of hands for each record: `image`, and optionally any other argument of `predict`.
@@ -33,9 +35,7 @@ class HandspanModel(PythonModel):
             given = {key: value for key, value in record.items() if not (isinstance(value, float) and value != value)}
             image = base64.b64decode(given["image"]) if isinstance(given["image"], str) else given["image"]
             image = decode_photo(image) if isinstance(image, bytes) else image
-            hands = self._predictor.predict(
-                image, *map(given.get, ("box", "intrinsics", "side", "hand_length", "mirrored"))
-            )
+            hands = self._predictor.predict(image, **{name: given[name] for name in self._hints if name in given})
             results.append([hand.to_json() for hand in hands])
         return results
 

@@ -16,7 +16,9 @@ _TIMEOUT_S = 120  # Ray Serve's own would end streams too
 
 class Admission:
     def __init__(self, app: ASGIApp, metrics: Metrics, capacity: int) -> None:
-        self._app, self._metrics, self._free = app, metrics, {PREDICT: capacity, STREAM: STREAMS}
+        self._app = app
+        self._metrics = metrics
+        self._free = {PREDICT: capacity, STREAM: STREAMS}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if (path := scope.get("path", "")) not in self._free:
@@ -32,7 +34,8 @@ class Admission:
             self._free[path] += 1
 
     async def _measured(self, scope: Scope, receive: Receive, send: Send) -> None:
-        start, status = time.perf_counter(), 500
+        start = time.perf_counter()
+        status = 500  # unless a reply begins
 
         async def noted(message: Message) -> None:
             nonlocal status

@@ -2,17 +2,18 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from fastapi import Depends, FastAPI, File, Form, Request, UploadFile, WebSocket
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse, Response
 from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, create_model
 
 from handcore.errors import InputError
-from handcore.hints import Hints
+from handcore.hand import FIELDS
+from handcore.hints import HINTS, Hints
 from handspan.env import release
 from handspan.media.photos import MAX_BYTES, MAX_PIXELS, TooLargeError
 from handspan.serving.admission import PREDICT, STREAM, Admission
@@ -27,21 +28,13 @@ _PAGE_POLICY = (
 )
 
 
-class HandReply(BaseModel):
-    joints_px: list[tuple[float, float]] = Field(description="21 joints in the upright picture")
-    joints_mm: list[tuple[float, float, float]] = Field(description="From the wrist: x right, y down, z forward")
-    wrist_mm: tuple[float, float, float] = Field(description="In the camera's frame")
-    side: Literal["left", "right"]
-    assumed: dict[str, str] = Field(description="What stood in for each field left out")
-    expected_error_mm: list[float] | None = Field(description="For each joint, from models that predict it")
-    wrist_rotation: list[tuple[float, float, float]] = Field(description="From the hand's frame to the camera's")
-    angles_deg: dict[str, float] = Field(description="Four for each digit")
-    track_id: int | None = Field(description="In a stream")
+_hand_fields: dict[str, Any] = {name: (one.json_type, Field(description=one.meaning)) for name, one in FIELDS.items()}
+HandReply = create_model("HandReply", **_hand_fields)
 
 
 class Prediction(BaseModel):
     model: str = Field(description="The version that answered")
-    hands: list[HandReply]
+    hands: list[HandReply]  # type: ignore[valid-type]
 
 
 class Refusal(BaseModel):
@@ -63,11 +56,11 @@ def build_api(service: Service, digest: str | None, capacity: int = 40, origins:
     @api.post(PREDICT, response_model=Prediction, responses=refusals, dependencies=secured)
     async def predict(
         image: Annotated[UploadFile, File(description=limits)],
-        box: Annotated[str | None, Form(description="x1,y1,x2,y2 in pixels, tight round the joints")] = None,
-        intrinsics: Annotated[str | None, Form(description="fx,fy,cx,cy in pixels")] = None,
-        side: Annotated[str | None, Form(description="left or right")] = None,
-        hand_length: Annotated[str | None, Form(description="Millimetres, wrist to middle fingertip")] = None,
-        mirrored: Annotated[bool, Form(description="The picture is flipped, as a selfie is")] = False,
+        box: Annotated[str | None, Form(description=HINTS["box"])] = None,
+        intrinsics: Annotated[str | None, Form(description=HINTS["intrinsics"])] = None,
+        side: Annotated[str | None, Form(description=HINTS["side"])] = None,
+        hand_length: Annotated[str | None, Form(description=HINTS["hand_length"])] = None,
+        mirrored: Annotated[bool, Form(description=HINTS["mirrored"])] = False,
     ) -> Response:
         """The hands in one picture. For video there is the WebSocket `/v1/stream`."""
         model, hands = await service.predict(image.file, Hints.of(box, intrinsics, side, hand_length, mirrored))

@@ -10,6 +10,7 @@ from collections.abc import Collection
 from fastapi import HTTPException
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
+from starlette.status import WS_1008_POLICY_VIOLATION
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
@@ -40,7 +41,9 @@ def is_loopback(host: str) -> bool:
 class Guard:
     def __init__(self, app: ASGIApp, digest: str | None, origins: Collection[str] = ()) -> None:
         """`origins` are those of other sites' pages that may open a stream."""
-        self._app, self._digest, self._origins = app, digest, {origin.lower().rstrip("/") for origin in origins}
+        self._app = app
+        self._digest = digest
+        self._origins = {origin.lower().rstrip("/") for origin in origins}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan" and (refusal := self._refusal(scope, Headers(scope=scope))):
@@ -48,7 +51,7 @@ class Guard:
         received = 0
 
         async def counted() -> Message:
-            """For a body that is sent in chunks, with no stated length."""
+            """For a body with no stated length. FastAPI's `max_body_size` would not let the reply name the limit."""
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
@@ -60,15 +63,12 @@ class Guard:
 
     def _refusal(self, scope: Scope, headers: Headers) -> JSONResponse | None:
         if scope["path"] not in _OPEN_PATHS:
-            scheme, _, token = (headers.get("authorization") or _offered(scope)).partition(" ")
             if scope["type"] == "websocket" and not self._may_open(headers):
                 return JSONResponse({"detail": "a page of another origin needs `serve --allow-origin`"}, 403)
             if self._digest is None and not _is_local(scope, headers):
                 cause = f"with no {TOKEN_VARIABLE} set, this server answers only on loopback, as localhost or 127.0.0.1"
                 return JSONResponse({"detail": cause}, 403)
-            if self._digest and not (
-                scheme.lower() == "bearer" and hmac.compare_digest(_digest(token.strip()), self._digest)
-            ):
+            if self._digest and not _bears(headers.get("authorization") or _offered(scope), self._digest):
                 cause = "this server needs its token: send the header 'Authorization: Bearer TOKEN'"
                 return JSONResponse({"detail": cause}, 401, {"WWW-Authenticate": "Bearer"})
         length = headers.get("content-length", "")
@@ -84,7 +84,12 @@ class Guard:
 
 async def refuse(response: JSONResponse, scope: Scope, receive: Receive, send: Send) -> None:
     """A WebSocket's handshake can only fail, with 403."""
-    await (WebSocketClose(1008) if scope["type"] == "websocket" else response)(scope, receive, send)
+    await (WebSocketClose(WS_1008_POLICY_VIOLATION) if scope["type"] == "websocket" else response)(scope, receive, send)
+
+
+def _bears(authorization: str, digest: str) -> bool:
+    scheme, _, token = authorization.partition(" ")
+    return scheme.lower() == "bearer" and hmac.compare_digest(_digest(token.strip()), digest)
 
 
 def _offered(scope: Scope) -> str:

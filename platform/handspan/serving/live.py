@@ -7,31 +7,25 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import ConfigDict, ValidationError, create_model
+from starlette.status import WS_1000_NORMAL_CLOSURE, WS_1008_POLICY_VIOLATION
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from handcore.errors import InputError
-from handcore.tracker import Tracker
+from handcore.hints import HINTS
+from handcore.tracker import MAX_TIME_S, Tracker
 from handspan.serving.service import Service
 
 SUBPROTOCOL = "handspan"
 _IDLE_S = 60
-_POLICY, _NORMAL = 1008, 1000
+_MAX_TEXT = 1000
 _REASON_BYTES = 120  # a close frame holds no more
 
 
-class _Options(BaseModel):
-    """The query string."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    box: str | None = None
-    intrinsics: str | None = None
-    side: str | None = None
-    hand_length: str | None = None
-    mirrored: bool = False
-    max_hands: int = 2
-    smooth: bool = True
+# The query string. Hints arrive as text, which `Hints.of` reads.
+_fields: dict[str, Any] = dict.fromkeys(HINTS, (str | None, None))
+_fields |= {"mirrored": (bool, False), "max_hands": (int, 2), "smooth": (bool, True)}
+_Options = create_model("Options", __config__=ConfigDict(extra="forbid"), **_fields)
 
 
 @dataclass(frozen=True)
@@ -48,7 +42,7 @@ async def serve_stream(socket: WebSocket, service: Service) -> None:
             await _Connection(socket, service, _tracker(socket, service)).run()
         except InputError as error:
             await socket.send_json({"error": str(error)})
-            await socket.close(_POLICY, str(error).encode()[:_REASON_BYTES].decode(errors="ignore"))
+            await socket.close(WS_1008_POLICY_VIOLATION, str(error).encode()[:_REASON_BYTES].decode(errors="ignore"))
 
 
 def _tracker(socket: WebSocket, service: Service) -> Tracker:
@@ -78,12 +72,14 @@ class _Connection:
                 task.cancel()
 
     async def _listen(self) -> None:
-        number, stated_s, began = 0, None, time.monotonic()
+        began = time.monotonic()
+        number = 0
+        stated_s = None  # the time that the client gave for its next picture
         while True:
             try:
                 message = await asyncio.wait_for(self._socket.receive(), _IDLE_S)
             except TimeoutError:
-                return await self._socket.close(_NORMAL, f"nothing came for {_IDLE_S} s")
+                return await self._socket.close(WS_1000_NORMAL_CLOSURE, f"nothing came for {_IDLE_S} s")
             if message["type"] == "websocket.disconnect":
                 return None
             if message.get("bytes") is None:
@@ -95,7 +91,8 @@ class _Connection:
                 self._service.metrics.frames.labels("dropped").inc()
             time_s = time.monotonic() - began if stated_s is None else stated_s
             self._waiting.put_nowait(_Waiting(number, time_s, message["bytes"]))
-            number, stated_s = number + 1, None
+            number += 1
+            stated_s = None
 
     async def _answer(self) -> None:
         while True:
@@ -112,6 +109,6 @@ class _Connection:
 
 def _stated_time(text: str) -> float:
     with suppress(ValueError, TypeError, KeyError, OverflowError):
-        if len(text) < 1000 and abs(time_s := float(json.loads(text)["time_s"])) < 1e15:
+        if len(text) < _MAX_TEXT and abs(time_s := float(json.loads(text)["time_s"])) < MAX_TIME_S:
             return time_s
     raise InputError('send each picture as a binary message; a text message is {"time_s": SECONDS} for the next one')

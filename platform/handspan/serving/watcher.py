@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import time
+from typing import NamedTuple
 
 import ray
 from ray import serve
@@ -22,6 +23,12 @@ _SILENT_S = 30  # a replica that has not called for this long is gone
 log = logging.getLogger("ray.serve")
 
 
+class _Failure(NamedTuple):
+    version: str
+    cause: str
+    retry_at: float
+
+
 @serve.deployment(ray_actor_options={"num_cpus": 0}, max_ongoing_requests=1000)
 class AliasWatcher:
     async def __init__(self, model: str, settings: Settings, cache: ModelCache) -> None:  # type: ignore[misc]
@@ -30,9 +37,9 @@ class AliasWatcher:
         self._model, self._settings, self._cache = model, settings, cache
         self._bundle: Bundle | None = None
         self._problem: str | None = None
-        self._failure = ("", "", 0.0)  # a version, why it failed, and when to try it again
+        self._failure: _Failure | None = None
         self._heard: dict[str, tuple[float, Snapshot]] = {}
-        await self._look()
+        await self._check_alias()
         if self._bundle is None:
             raise RuntimeError(self._problem)
         self._watching = asyncio.create_task(self._watch())
@@ -49,9 +56,9 @@ class AliasWatcher:
     async def _watch(self) -> None:
         while self._model.startswith("models:") and not self._model.rpartition("/")[2].isdecimal():
             await asyncio.sleep(POLL_S)
-            await self._look()
+            await self._check_alias()
 
-    async def _look(self) -> None:
+    async def _check_alias(self) -> None:
         try:
             name = self._model
             if name.startswith("models:"):
@@ -67,20 +74,16 @@ class AliasWatcher:
         self._problem = problem
 
     async def _prepared(self, name: str) -> Bundle:
-        failed, cause, retry_at = self._failure
-        if failed == name and time.monotonic() < retry_at:
-            raise RuntimeError(cause)
+        if self._failure and self._failure.version == name and time.monotonic() < self._failure.retry_at:
+            raise RuntimeError(self._failure.cause)
         if bundle := await asyncio.to_thread(self._cache.get, name):
             return bundle
         try:
             await _prepare.options(label_selector=cluster.this_node()).remote(self._cache, name, self._settings)
         except Exception as error:
-            self._failure = (
-                name,
-                f"{name} failed to load: {cluster.cause_of(error)}",
-                time.monotonic() + _RETRY_S,
-            )
-            raise RuntimeError(self._failure[1]) from error
+            cause = f"{name} failed to load: {cluster.cause_of(error)}"
+            self._failure = _Failure(name, cause, time.monotonic() + _RETRY_S)
+            raise RuntimeError(cause) from error
         return await self._prepared(name)
 
 

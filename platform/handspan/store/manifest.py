@@ -3,6 +3,9 @@
 from collections import Counter
 from dataclasses import asdict, dataclass
 
+from pydantic import TypeAdapter, ValidationError
+
+from handcore.errors import InputError
 from handdata.items import Origin
 from handdata.sample import SPLITS
 from handspan.env.location import Location
@@ -42,5 +45,9 @@ class Manifest:
     def read(cls, folder: Location, name: str) -> "Manifest | None":
         if (values := read_record(folder, name, FORMAT_VERSION)) is None:
             return None
-        del values["counts"]  # for other readers of the file
-        return cls(origin=Origin(**values.pop("origin")), files=[File(**f) for f in values.pop("files")], **values)
+        try:
+            return TypeAdapter(cls).validate_python(values)  # it ignores `counts`, which is for other programs
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+            raise InputError(f"{folder}/{name} is damaged ({cause}); restore it from a copy") from None

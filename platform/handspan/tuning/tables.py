@@ -12,16 +12,11 @@ from matplotlib.figure import Figure
 from handdata.protocols import as_cost
 from handspan.config.campaign import Campaign
 from handspan.env.cells import escape_formula
+from handspan.evaluation.charts import png_of
+from handspan.evaluation.titles import TITLES
 from handspan.tuning.trials import Trial
 
-_TITLES = {
-    "mpjpe_mm": "MPJPE (mm)",
-    "coarse_mpjpe_mm": "Coarse (mm)",
-    "pa_mpjpe_mm": "Aligned (mm)",
-    "accel_mm": "Acceleration error (mm)",
-    "occluded_mpjpe_mm": "Occluded (mm)",
-    "compute_share": "Compute share",
-}
+_SCORES = ("mpjpe_mm", "coarse_mpjpe_mm", "pa_mpjpe_mm", "accel_mm", "occluded_mpjpe_mm", "compute_share")
 
 
 @dataclass(frozen=True)
@@ -91,9 +86,9 @@ class Table:
 
 
 def table_of(campaign: Campaign, trials: Sequence[Trial]) -> Table:
-    names = dict.fromkeys([campaign.spec.objective, *_TITLES])
+    names = dict.fromkeys([campaign.spec.objective, *_SCORES])
     shown = [name for name in names if any(name in trial.metrics for trial in trials)]
-    titles = [_TITLES.get(name, name) for name in shown]
+    titles = [TITLES.get(name, name) for name in shown]
 
     def scores(these: Sequence[Trial]) -> list[Cell]:
         return [Spread.of([trial.metrics[name] for trial in these if name in trial.metrics]) for name in shown]
@@ -128,7 +123,7 @@ def plot_of(campaign: Campaign, trials: Sequence[Trial]) -> bytes:
             axes.plot(
                 steps, [as_cost(objective, cost) for cost in costs], style, label=f"{trial.number} {trial.status}"
             )
-        axes.set(xlabel="Step", ylabel=_TITLES.get(objective, objective))
+        axes.set(xlabel="Step", ylabel=TITLES.get(objective, objective))
         axes.legend(fontsize="small", ncols=2)
     else:
         for row, variant in enumerate(campaign.spec.variants):
@@ -137,7 +132,7 @@ def plot_of(campaign: Campaign, trials: Sequence[Trial]) -> bytes:
                 axes.errorbar(spread.mean, row, xerr=spread.deviation, fmt="o", color="C0", capsize=4)
                 axes.plot(values, [row + 0.2] * len(values), "|", color="grey")
         axes.set_yticks(range(len(campaign.spec.variants)), list(campaign.spec.variants), parse_math=False)
-        axes.set(xlabel=f"{_TITLES.get(objective, objective)}: mean, standard deviation and each seed")
+        axes.set(xlabel=f"{TITLES.get(objective, objective)}: mean, standard deviation and each seed")
         axes.invert_yaxis()
     return _png(figure)
 
@@ -152,15 +147,13 @@ def compute_plot_of(campaign: Campaign, trials: Sequence[Trial]) -> bytes:
         name = trial.variant or str(trial.number)
         axes.annotate(name, point, (5, 5), textcoords="offset points", fontsize="small", parse_math=False)
     axes.margins(0.1)
-    axes.set(xlabel="Share of the always-fine compute", ylabel=_TITLES.get(objective, objective), xlim=(0, None))
+    axes.set(xlabel="Share of the always-fine compute", ylabel=TITLES.get(objective, objective), xlim=(0, None))
     return _png(figure)
 
 
 def _png(figure: Figure) -> bytes:
     figure.axes[0].grid(alpha=0.3)
-    out = io.BytesIO()
-    figure.savefig(out, format="png", dpi=150)
-    return out.getvalue()
+    return png_of(figure, dpi=150)
 
 
 def result_files(campaign: Campaign, trials: Sequence[Trial]) -> dict[str, bytes]:

@@ -262,8 +262,6 @@ def test_each_of_opencvs_lens_models(folder, terms):
     pixels = cv2.projectPoints(joints, np.zeros(3), np.zeros(3), camera.matrix, lens)[0][:, 0]
     np.testing.assert_allclose([sample.joints_px, camera.project(joints)], [pixels, pixels], atol=1e-3)
     np.testing.assert_allclose(camera.rays(pixels), joints / joints[:, 2:], atol=1e-5)
-    mirrored = camera.mirrored(640).project(joints * (-1, 1, 1))
-    np.testing.assert_allclose(mirrored, (639, 0) + pixels * (-1, 1), atol=1e-3)
     assert np.isnan(camera.project(-joints)).all()
 
 

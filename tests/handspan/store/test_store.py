@@ -163,7 +163,14 @@ def test_list_show_and_dump(cli, hands, tmp_path):
     np.testing.assert_allclose(dumped[0]["joints_px"], projected, atol=0.01)
 
 
-@pytest.mark.parametrize(("edit", "cause"), [(b'{"format_version": 99}', "newer Handspan"), (b"{", "is damaged")])
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (b'{"format_version": 99}', "newer Handspan"),
+        (b"{", "is damaged"),
+        (b'{"format_version": 1}', "origin: Field required"),
+    ],
+)
 def test_a_manifest_that_cannot_be_read_is_named(edit, cause):
     render(2).folder.write("versions/1.json", edit)
     with pytest.raises(InputError, match=rf"versions/1\.json.*{cause}"):
