@@ -6,14 +6,20 @@ from typing import Any
 import handspan
 from handcore.errors import InputError, RunError
 from handcore.predictor import Predictor
+from handdata.detection import detector_scores
 from handdata.probe import require_sound
 from handdata.protocols import Protocol
+from handspan.env.console import say
 from handspan.env.settings import Settings
 from handspan.evaluation.results import Task, evaluate_all
 from handspan.registry.aliases import Alias
 from handspan.registry.client import client_for
 from handspan.registry.models import resolve
-from handspan.store.datasets import Store
+from handspan.store.datasets import Dataset, Store
+from handspan.store.reading import read_rows, spread
+
+_DETECTOR_ROWS = 192
+_DETECTOR_ALLOWANCE = 0.03  # of the pictures, so that a few borderline ones do not decide
 
 _SPLITS = ("val", "test", "train")  # in order of preference, where a name gives none
 
@@ -39,9 +45,16 @@ def promote(
             require_sound(holder)
         except InputError as error:
             raise InputError(f"{pointer} cannot be scored: {error}. Add --force to replace it.") from None
-        scores = _compare(candidate, holder, data or _validation_sets(holder, candidate), protocol, settings)
+        if holder.detector and not candidate.detector:
+            raise RunError(
+                f"{champion} finds hands, and {uri} has no finder, so it would report one in every picture. "
+                f"Give it one with `handspan attach {uri} --finder {champion}`, or add --force."
+            )
+        datasets = _unseen(candidate, data or _validation_sets(holder, candidate), Store(settings.storage), bool(data))
+        scores = _compare(candidate, holder, datasets, protocol, settings)
+        scores += _compare_detectors(candidate, holder, datasets)
     # Written so that a score of NaN counts as worse.
-    worse = [score for score in scores if not score["candidate"] <= score["champion"]]
+    worse = [score for score in scores if not score["candidate"] <= score["champion"] + score.get("allowance", 0)]
     if not worse:
         if pointer.current() != champion:
             raise RunError(f"{pointer} moved while {uri} was being scored. Run the command again.")
@@ -71,13 +84,48 @@ def _validation_sets(*models: Predictor) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _compare(
-    candidate: Predictor, champion: Predictor, data: Sequence[str], protocol: Protocol | None, settings: Settings
-) -> list[dict[str, Any]]:
+def _unseen(candidate: Predictor, names: Sequence[str], store: Store, given: bool) -> list[Dataset]:
+    """Those that the candidate did not train on. One that the user gave is never left out in silence."""
     try:
-        datasets = [Store(settings.storage).open(name, _SPLITS) for name in data]
+        datasets = [store.open(name, _SPLITS) for name in names]
     except InputError as error:
         raise InputError(f"{error} Give --data NAME[:SPLIT] to compare the models on.") from None
+    seen = [one for one in datasets if candidate.lineage.training_groups.among(one.groups)]
+    if seen and (given or len(seen) == len(datasets)):
+        raise RunError(
+            f"{candidate.name} trained on part of {seen[0]}, so its score there proves nothing. "
+            "Give --data NAME[:SPLIT] that it has not seen, or add --force."
+        )
+    for dataset in seen:
+        say(f"note: {dataset} is left out, since {candidate.name} trained on part of it")
+    return [one for one in datasets if one not in seen]
+
+
+def _compare_detectors(candidate: Predictor, champion: Predictor, datasets: Sequence[Dataset]) -> list[dict[str, Any]]:
+    """The shares of pictures whose hand each misses, and in which each reports one beside it."""
+    if not (candidate.detector and champion.detector):
+        return []
+    scores = []
+    for dataset in datasets:
+        rows = read_rows(spread(dataset.row_groups, _DETECTOR_ROWS))
+        new, old = (detector_scores(detector, rows) for detector in (candidate.detector, champion.detector))
+        shares = {"hands_missed": (1 - new["found"], 1 - old["found"])}
+        if "found_beside" in new:
+            shares["found_beside"] = (new["found_beside"], old["found_beside"])
+        scores += [
+            {"data": str(dataset), "objective": name, "candidate": a, "champion": b, "allowance": _DETECTOR_ALLOWANCE}
+            for name, (a, b) in shares.items()
+        ]
+    return scores
+
+
+def _compare(
+    candidate: Predictor,
+    champion: Predictor,
+    datasets: Sequence[Dataset],
+    protocol: Protocol | None,
+    settings: Settings,
+) -> list[dict[str, Any]]:
     tasks = [Task.of(dataset, protocol) for dataset in datasets]
     results = evaluate_all([candidate, champion], tasks, settings)
     return [

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import mlflow
 import numpy as np
@@ -9,7 +10,7 @@ from handcore.lineage import Lineage
 from handdata.rendering.scene import Scene
 from handspan.env.settings import Settings
 from handspan.readers import synthetic
-from helpers import encoded, ingest_here, registered, samples_of, tiny_model
+from helpers import encoded, ingest_here, registered, samples_of, tiny_model, trained_on
 
 
 def constant(dataset, off_mm=0.0, then_a_detector_on=None):
@@ -64,3 +65,33 @@ def test_mlflow_loads_a_version_and_agrees(monkeypatch):
     hints = {"box": "40,40,180,180", "side": "left", "hand_length": 175.5}
     [[hand]] = mlflow.pyfunc.load_model(uri).predict({"image": encoded(image, "PNG"), **hints})
     np.testing.assert_allclose(hand["wrist_mm"], handspan.load(uri).predict(image, **hints)[0].wrist_mm, atol=0.01)
+
+
+def test_a_score_on_the_candidates_own_training_data_promotes_nothing(cli):
+    data = ingest_here(synthetic.read(4, clip_share=0), synthetic.ORIGIN, "few", "val")
+    assert cli("promote", constant(data, 500))[0] == 0
+    candidate = registered(tiny_model(), trained_on(groups=data.groups))
+    for arguments in ([], ["--data", "few"]):
+        code, _, error = cli("promote", candidate, *arguments)
+        assert code == 1 and "trained on part of few@1:val" in error, error
+    assert cli("promote", candidate, "--force")[0] == 0
+
+
+def test_a_candidate_with_no_detector_or_a_worse_one_is_not_promoted(cli, monkeypatch):
+    data = ingest_here(synthetic.read(4, clip_share=0), synthetic.ORIGIN, "few", "val")
+    champion, none, blind, same = (constant(data) for _ in range(4))
+
+    class Finds:
+        def __init__(self, found):
+            self.found = found
+
+    load = handspan.load
+    detectors = {champion: Finds(0.9), none: None, blind: Finds(0.5), same: Finds(0.88)}
+    monkeypatch.setattr(handspan, "load", lambda name: replace(load(name), detector=detectors[name]))
+    monkeypatch.setattr("handspan.evaluation.promotion.require_sound", lambda predictor: None)
+    monkeypatch.setattr("handspan.evaluation.promotion.detector_scores", lambda detector, rows: vars(detector))
+    assert cli("promote", champion)[0] == 0
+    for candidate, cause in ((none, "has no finder"), (blind, "is worse")):
+        code, _, error = cli("promote", candidate)
+        assert code == 1 and cause in error, error
+    assert cli("promote", same)[0] == 0
