@@ -1,8 +1,10 @@
 """Handspan's models and MediaPipe on the same pictures, with the same boxes and intrinsics, and with no side given.
 
 MediaPipe gets Handspan's crop, which faces the hand, at whichever margin suits it best on each dataset. Errors are
-over the hands that it found, and so is `side_accuracy`; in `side_of_all` a miss is wrong. Handspan's models run as
-exports. `ms_per_crop` is one pass of the pose network, as in tracking; `ms_per_hand` is all that a new hand takes.
+over the hands that it found, and so is `side_accuracy`; in `side_of_all` a miss is wrong. A second row gives each of
+Handspan's models on every hand. `size_ratio` is the predicted hand length over the labelled one. Handspan's models run
+on ONNX Runtime. `ms_per_crop` is one pass of the pose network, as in tracking; `ms_per_hand` is all that a new hand
+takes.
 
     python -m venv /tmp/mediapipe && /tmp/mediapipe/bin/pip install mediapipe==0.10.21
     python benchmarks/accuracy.py MODEL... --data mhp-val rhd freihand --mediapipe /tmp/mediapipe/bin/python
@@ -21,6 +23,7 @@ from handcore.crop import Crop, CropSettings
 from handcore.estimator import Prediction
 from handcore.predictor import Predictor
 from handcore.requests import CropRequest
+from handcore.skeleton import hand_length_of
 from handdata.protocols import PROTOCOLS, score
 from handdata.sample import Row
 from handspan.env.settings import Settings
@@ -36,6 +39,7 @@ _COLUMNS = (
     "mpjpe_mm",
     "pa_mpjpe_mm",
     "error_2d_percent",
+    "size_ratio",
     "miss_rate",
     "side_accuracy",
     "side_of_all",
@@ -90,6 +94,8 @@ def scored(run: Run, rows: list[Row], shared: list[bool]) -> dict[str, float]:
     rates = {
         "miss_rate": np.isnan(sides).mean(),
         "side_accuracy": sides[shared].mean(),
+        "size_ratio": np.mean([hand_length_of(one.hand.joints_mm) for one in predictions])
+        / np.nanmean([hand_length_of(sample.joints_mm) for sample in samples]),
         "side_of_all": (sides == 1).mean(),
     }
     return {"hands": len(samples), **{key: numbers[key] for key in _COLUMNS[:3]}, **rates, **run[1]}
@@ -104,7 +110,9 @@ def compared(predictors: dict[str, Predictor], rows: list[Row], python: str) -> 
     runs = {f"MediaPipe {peer[1].pop('version')}": peer} | {
         name: run_handspan(p, rows) for name, p in predictors.items()
     }
-    return {name: scored(run, rows, [prediction is not None for prediction in peer[0]]) for name, run in runs.items()}
+    found = [prediction is not None for prediction in peer[0]]
+    results = {name: scored(run, rows, found) for name, run in runs.items()}
+    return results | {f"{name}, every hand": scored(runs[name], rows, [True] * len(rows)) for name in predictors}
 
 
 def main() -> None:
