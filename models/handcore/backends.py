@@ -5,11 +5,13 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
+import cv2
 import numpy as np
 
 Arrays = dict[str, np.ndarray]
 Backend = Callable[[np.ndarray, Arrays], Arrays]  # from [N, H, W, 3] uint8 RGB, and [N, width] for each state
 STATE, NEXT = "state_", "next_"  # a state's name has these before it, as a graph's input and as an output
+_VNNI = (23, 28)  # CV_CPU_AVX_512VNNI and CV_CPU_AVX_VNNI, which OpenCV does not name in Python
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,9 @@ class OnnxBackend:
         # Decoding needs the cores too, so threads spin only within a run, and never if they were given a share.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0" if self.threads else "1")
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        # On an x86 processor without VNNI, the default int8 product can overflow.
-        options.add_session_config_entry("session.x64quantprecision", "1")
+        # On an x86 processor without VNNI the fast int8 product can overflow. The safe one takes two thirds longer.
+        if not any(map(cv2.checkHardwareSupport, _VNNI)):
+            options.add_session_config_entry("session.x64quantprecision", "1")
         return onnxruntime.InferenceSession(self.graph, options, providers=["CPUExecutionProvider"])
 
     @cached_property

@@ -147,10 +147,14 @@ class Lineage:
         """Of all that the weights learned from: starting weights, training data and the models that labelled it."""
         return sorted({licence for run in self.runs for licence in run.licences})
 
+    def pose_datasets(self) -> list[DatasetUse]:
+        """Newest run first. A stage named in brackets is another part's."""
+        return [one for run in self.runs for one in run.datasets if not one.stage.startswith("(")]
+
     def validation_sets(self) -> list[str]:
         """Those that chose the pose network's weights, in the last stage that trained it."""
         for run in self.runs:
-            if used := [one for one in run.datasets if not one.stage.startswith("(")]:  # "(PART)" is another part's
+            if used := Lineage((run,)).pose_datasets():
                 return [one.name for one in used if one.role == "val" and one.stage == used[-1].stage]
         return []
 

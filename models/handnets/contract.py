@@ -44,6 +44,7 @@ class Network(nn.Module, ABC):
 
     settings: Any  # a frozen dataclass of JSON values, whose `build` made it
     frozen: tuple[str, ...] = ()
+    steps_done = 0  # of its stage
     progress = 1.0  # the share of its stage's steps that training has done, for losses that change over time
 
     @abstractmethod
@@ -87,6 +88,7 @@ class Network(nn.Module, ABC):
 
 class PoseModel(Network):
     template_mm: Tensor  # [21, 3], the mean training pose
+    gives_presence = False
 
     def __init__(self, settings: Any, crop: CropSettings) -> None:
         super().__init__()

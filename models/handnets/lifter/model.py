@@ -59,6 +59,7 @@ class Lifter(PoseModel):
         for layer in (self.per_joint, self.per_hand):
             layer.weight.data.mul_(0.1)
             nn.init.zeros_(layer.bias)
+        self.gives_presence = settings.presence
         if settings.presence:
             self.to_presence = nn.Sequential(
                 nn.Linear(context_width + JOINTS, _PRESENCE_WIDTH), nn.GELU(), nn.Linear(_PRESENCE_WIDTH, 1)

@@ -51,7 +51,7 @@ def fit(
     latest = checkpoint.progress(LATEST)
     if latest:
         checkpoint.restore(LATEST, model, stepper.optimiser, averaged)
-    done = latest.step if latest else 0
+    done = model.steps_done = latest.step if latest else 0
     stream, meter = iter(batches(done)), _Meter()
 
     for step in range(done + 1, schedule.steps + 1):

@@ -52,6 +52,7 @@ class Stepper:
         for group in self.optimiser.param_groups:
             group["lr"] = learning_rate * group["rate"]
         self.optimiser.step()
+        self.model.steps_done += 1
         return values
 
     def _gradient_sync(self, wanted: bool) -> AbstractContextManager[None]:

@@ -1,7 +1,7 @@
 """The pose part, as `handnets.part_code.PartCode` describes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ __all__ = ["THRESHOLDS", "TOLERANCE", "batch_maker", "facts", "probe", "signatur
 
 THRESHOLDS = PoseThresholds()
 TOLERANCE = 0.1  # millimetres
+_NO_HAND, _FIRST_LOOK = 0.06, 0.2  # shares of the rows
 
 validator = Validator
 
@@ -41,6 +42,10 @@ class Crops:
 
 
 def batch_maker(network: PoseModel, augmentation: Augmentation, rendered: Sequence[bool], seed: int) -> Crops:
+    """A network with presence would unlearn it, and its first look, in a run that has no crops for them."""
+    if network.gives_presence:
+        no_hand, first_look = augmentation.no_hand or _NO_HAND, augmentation.first_look or _FIRST_LOOK
+        augmentation = replace(augmentation, no_hand=no_hand, first_look=first_look if network.crop.upright else 0)
     return Crops(network.crop, augmentation)
 
 

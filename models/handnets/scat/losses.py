@@ -21,12 +21,11 @@ class PoseLength(nn.Module):
 
     def __init__(self, every: int) -> None:
         super().__init__()
-        self._every, self._calls = every, 0
+        self._every = every
         self.register_buffer("average", torch.zeros(()))
 
-    def forward(self, offsets_m: Tensor, tokens: Tensor) -> dict[str, Tensor]:
-        self._calls += 1
-        if (self._calls - 1) % self._every:
+    def forward(self, offsets_m: Tensor, tokens: Tensor, steps_done: int) -> dict[str, Tensor]:
+        if steps_done % self._every:
             return {"length": self.average.clone(), "average_length": self.average.clone()}
         direction = functional.normalize(torch.randn_like(offsets_m).flatten(1)).view_as(offsets_m)
         [gradient] = torch.autograd.grad((offsets_m * direction).sum(), tokens, create_graph=True)

@@ -56,7 +56,7 @@ class Scat(PoseModel):
                 joints_px=joints_px.unflatten(0, rows),
                 side_logit=self.side(context).view(rows),
                 intermediate_mm={"coarse": 1000 * coarse_m.unflatten(0, rows)},
-                extras=self.pose_length(offsets_m, tokens) if regularised else {},
+                extras=self.pose_length(offsets_m, tokens, self.steps_done) if regularised else {},
             )
         return output, state
 

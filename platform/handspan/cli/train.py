@@ -59,7 +59,16 @@ def _summarise(result: dict[str, Any], settings: "Settings") -> None:
             [key, result["metrics"][key], result["baseline"].get(key)] for key in _HEADLINE if key in result["metrics"]
         ]
         print_table(["", "model", "mean-pose baseline"], rows)
-        print(f"\nPicture  {result['picture']}")
+    for compared in result.get("against_start", ()):
+        whose = "new data" if compared["role"] == "new" else "data like the starting model's own"
+        print(f"\nOn {compared['data']}, {whose}")
+        keys = [key for key in _HEADLINE if key in compared["start"]]
+        print_table(
+            ["", "model", "starting model"], [[key, compared["model"][key], compared["start"][key]] for key in keys]
+        )
+    print()
+    if "picture" in result:
+        print(f"Picture  {result['picture']}")
     print(f"Model    {result['model']}")
     if settings.use_mlflow:
         print(f"MLflow   {how_to_open(settings)}")

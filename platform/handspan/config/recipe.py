@@ -61,6 +61,7 @@ class Data(Section):
     val: Annotated[tuple[Validation, ...], _entries("protocol")] = ()  # by default, the training sets' own
     watch: Annotated[tuple[Validation, ...], _entries("protocol")] = ()  # scored too, but never picks a checkpoint
     rendered_rows: Count = DEMO_ROWS  # of `synthetic`, where the run has to render it
+    share_3d: float = Field(default=0.5, ge=0, lt=1)  # of each batch, mixed in if `train` has only 2D labels
     val_rows: Count = 1024
     val_occluded: bool = False  # also score the first validation set with occluders pasted on
     objective: Objective | None = None  # picks the best checkpoint; by default, the protocol's mean error

@@ -9,6 +9,7 @@ from handcore.errors import InputError
 from handdata.items import Item, Origin, Skip
 from handdata.sample import NO_HAND, Sample
 from handspan.media.photos import SUFFIXES
+from handspan.readers.moments import moment_of
 
 ORIGIN = Origin("empty", "not stated")
 
@@ -22,6 +23,6 @@ def read(source: Path) -> Iterator[Item | Skip]:
         if path.suffix.lower() in SUFFIXES:
             whole = np.array([0.0, 0.0, 1.0, 1.0])
             sample = Sample(source=name, group=f"empty/{source.name}/{name}", box_px=whole, box_from=NO_HAND)
-            yield Item(sample, str(path), normalised=True)
+            yield Item(sample, str(path), normalised=True, moment=moment_of(sample.group))
         else:
             yield Skip("not a picture", name)

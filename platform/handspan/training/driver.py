@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from handcore.cards import POSE
+from handcore.lineage import Lineage
 from handnets.contract import Network
 from handnets.loop.checkpoint import BEST, LATEST, Checkpoints
 from handnets.loop.fit import Report
@@ -149,8 +150,16 @@ class Driver:
         parts = {name: self._finished(name) for name in PARTS if name in self._networks}
         last = self._inputs[list(self._recipe.all_stages)[-1]]
         publisher = Publisher(self._settings, self._folder, self.log, self.steps)
-        published = publisher.publish(parts, last, self._recipe.run.register_as, out)
+        published = publisher.publish(parts, last, self._recipe.run.register_as, out, self._starting_pose())
         return {"model": published["model"], "run_id": self.log.run_id, "run_name": self._recipe.run.name, **published}
+
+    def _starting_pose(self) -> Part | None:
+        """If the run took it from `init_from`, and changed it."""
+        if not (self.jobs and (taken := self.record.inherited.get(POSE))):
+            return None
+        network = self._networks[POSE].settings.build(fresh=False)
+        Checkpoints(self._folder).restore(start_file(POSE), network)
+        return Part(network.eval(), Lineage.from_json(taken["lineage"]), taken["thresholds"])
 
     def _finished(self, part: str) -> Part:
         """With the best weights of its last stage or, if this run has none for it, the parent's."""

@@ -1,7 +1,7 @@
 """The datasets of a run: pinned to versions, opened and checked before anything starts."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -16,6 +16,7 @@ from handspan.store.datasets import Dataset, Reference, Store
 from handspan.store.reading import read_rows, spread
 
 SYNTHETIC = "synthetic"  # rendered on first use
+REHEARSED = "3d:"  # begins the pin of the 3D source that is mixed in with 2D labels
 _SAMPLED_ROWS = 2048
 
 Pins = dict[str, int]  # the version of each dataset that a recipe names without one
@@ -34,6 +35,12 @@ class StageInputs:
     weights: list[float]
     labels: list[list[Row]]  # a sample of each source, without pictures
     scored: list[Scored]
+
+    def rehearsal_validation(self) -> Dataset | None:
+        """The validation split of the last source that has 3D labels and one."""
+        pairs = zip(self.sources[::-1], self.labels[::-1], strict=True)
+        found = (source for source, rows in pairs if has_3d_labels(rows) and "val" in source.manifest.counts)
+        return next((replace(source, split="val") for source in found), None)
 
     def steps(self, train: Train) -> int:
         steps = train.steps or train.epochs * sum(source.rows for source in self.sources) / train.batch_size
@@ -66,6 +73,14 @@ def recipe_inputs(recipe: Recipe, store: Store, pins: Pins) -> dict[str, StageIn
     return {name: _inputs(stage.data, store, frozenset(pins.items())) for name, stage in recipe.every_stage.items()}
 
 
+def label_sample(dataset: Dataset) -> list[Row]:
+    return read_rows(spread(dataset.row_groups, _SAMPLED_ROWS), pictures=False)
+
+
+def has_3d_labels(rows: Iterable[Row]) -> bool:
+    return any(known(row.sample.joints_mm).any() for row in rows)
+
+
 @lru_cache(maxsize=16)
 def _inputs(data: Data, store: Store, pins: frozenset[tuple[str, int]]) -> StageInputs:
     def pinned(text: str, *prefer: str) -> Dataset:
@@ -76,7 +91,7 @@ def _inputs(data: Data, store: Store, pins: frozenset[tuple[str, int]]) -> Stage
         return [_scored(pinned(entry.name, *prefer), entry.protocol, data, decides) for entry in entries]
 
     sources = [pinned(source.name, "train") for source in data.train]
-    labels = [read_rows(spread(source.row_groups, _SAMPLED_ROWS), pictures=False) for source in sources]
+    labels = list(map(label_sample, sources))
     for source, rows in zip(sources, labels, strict=True):
         if not any(known(row.sample.joints_px).any() or not row.sample.has_hand for row in rows):
             raise InputError(f"data.train: {source} has no joint labels to learn from")
@@ -95,7 +110,13 @@ def _inputs(data: Data, store: Store, pins: frozenset[tuple[str, int]]) -> Stage
         scored = [one if one.protocol.space == "3d" else replace(one, objective=None) for one in scored]
         scored.sort(key=lambda one: one.objective is None)
     scored += named(data.watch, False, "val", "test", "train")
-    return StageInputs(sources, [source.weight for source in data.train], labels, scored)
+    weights = [source.weight for source in data.train]
+    mixed_in = [(name.removeprefix(REHEARSED), version) for name, version in pins if name.startswith(REHEARSED)]
+    for name, version in mixed_in if data.share_3d and not any(map(has_3d_labels, labels)) else ():
+        sources.append(store.open(str(replace(Reference.parse(name), version=version)), ("train",)))
+        labels.append(label_sample(sources[-1]))
+        weights.append(sum(weights) * data.share_3d / (1 - data.share_3d))
+    return StageInputs(sources, weights, labels, scored)
 
 
 def _scored(dataset: Dataset, protocol: str | None, data: Data, decides: bool) -> Scored:

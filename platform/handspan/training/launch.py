@@ -8,9 +8,10 @@ from handspan import cluster
 from handspan.config.recipe import Recipe
 from handspan.env.settings import Settings
 from handspan.registry.client import check_reachable
-from handspan.store.datasets import Store
-from handspan.training.inputs import Pins, pin, recipe_inputs
-from handspan.training.renders import Order, orders_for
+from handspan.store.datasets import Reference, Store
+from handspan.training.inputs import SYNTHETIC, Pins, pin, recipe_inputs
+from handspan.training.rehearsal import rehearsal_pin, rehearsal_source
+from handspan.training.renders import Order, first_renders, orders_for
 from handspan.training.resources import place, private_cpus
 
 
@@ -28,7 +29,7 @@ def launched(
     gets None while data is still to be rendered.
     """
     trains = [stage.train for one in recipes for stage in one.every_stage.values()]
-    pins, orders = pinned(recipes, settings, pins)
+    pins, orders, rehearsed = pinned(recipes, settings, pins)
     if settings.use_mlflow:
         check_reachable(settings)
 
@@ -49,16 +50,23 @@ def launched(
         check(None if orders else pins)
         if private:
             connect(logical_cpus)
-        yield pins | {order.name: order.fill(settings) for order in orders}
+        pins = pins | {order.name: order.fill(settings) for order in orders}
+        yield pins | rehearsal_pin(rehearsed, pins, Store(settings.storage)) if rehearsed else pins
 
 
-def pinned(recipes: Sequence[Recipe], settings: Settings, pins: Pins | None) -> tuple[Pins, list[Order]]:
-    """The versions of the datasets that exist, and those that are still to be rendered."""
+def pinned(
+    recipes: Sequence[Recipe], settings: Settings, pins: Pins | None
+) -> tuple[Pins, list[Order], Reference | None]:
+    """The versions of the datasets that exist, those that are still to be rendered, and any 3D source to mix in."""
     if pins is not None:
-        return pins, []
+        return pins, [], None
     store, orders = Store(settings.storage), orders_for(recipes, settings)
     pending = {order.name for order in orders}
-    return {name: version for recipe in recipes for name, version in pin(recipe, store, pending).items()}, orders
+    pins = {name: version for recipe in recipes for name, version in pin(recipe, store, pending).items()}
+    rehearsed = next(filter(None, (rehearsal_source(recipe, settings, pending) for recipe in recipes)), None)
+    if rehearsed and rehearsed.name == SYNTHETIC and SYNTHETIC not in pending and not store.versions(SYNTHETIC):
+        orders.append(first_renders(recipes[0].data.rendered_rows))
+    return pins, orders, rehearsed
 
 
 def check_recipes(recipes: Sequence[Recipe], settings: Settings, pins: Pins | None) -> None:

@@ -7,10 +7,18 @@ import ray
 class Mailbox:
     def __init__(self) -> None:
         self._messages: list[bytes] = []
-        self._stop = False
+        self._stop = self._failed = False
 
     def post(self, message: bytes) -> None:
         self._messages.append(message)
+
+    def fail(self, message: bytes) -> None:
+        """Posts an error that a retry would meet again."""
+        self._failed = True
+        self.post(message)
+
+    def failed(self) -> bool:
+        return self._failed
 
     def stopping(self) -> bool:
         return self._stop

@@ -14,9 +14,11 @@ from handcore.errors import InputError
 from handcore.estimator import PoseEstimator
 from handcore.images import encode_png
 from handcore.predictor import Predictor
+from handdata.protocols import first_supported, score
 from handdata.sheets import evenly
+from handdata.walk import Walk, crop_requests_of
 from handnets.contract import PoseModel
-from handnets.packaging.folder import Parts, load_model, predictor_of, save_model, with_graphs
+from handnets.packaging.folder import Part, Parts, load_model, predictor_of, save_model, with_graphs
 from handspan.env.console import say
 from handspan.env.location import Location
 from handspan.env.settings import Settings
@@ -24,11 +26,15 @@ from handspan.evaluation.baseline import MeanPoseBackend
 from handspan.evaluation.results import evaluate, labels_of
 from handspan.registry.client import client_for
 from handspan.registry.models import register
+from handspan.store.datasets import Store
+from handspan.store.reading import read_rows, spread
 from handspan.training.inputs import StageInputs
 from handspan.training.logs import Log
+from handspan.training.rehearsal import own_dataset
 from handspan.training.start import training_mean
 
 _PICTURE = "predictions.png"
+_OWN_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -38,13 +44,20 @@ class Publisher:
     log: Log
     step: int  # under which the scores are logged
 
-    def publish(self, parts: Parts, last: StageInputs, name: str, out: Path | None) -> dict[str, Any]:
-        """Registers a version of `name`, unless there is an `out`. `last` is the pose network's last stage."""
+    def publish(
+        self, parts: Parts, last: StageInputs, name: str, out: Path | None, start: Part | None
+    ) -> dict[str, Any]:
+        """Registers a version of `name`, unless there is an `out`.
+
+        `last` is the pose network's last stage, and `start` that network as `init_from` gave it.
+        """
         with tempfile.TemporaryDirectory() as temporary:
             save_model(_converted(parts), Path(temporary))
             stored = load_model(Path(temporary))
             predictor = predictor_of(stored, "the model")
-            scores = self._scores(predictor, stored[POSE].network, last) if last.scored else {"metrics": {}}
+            scores = dict(self._scores(predictor, stored[POSE].network, last)) if last.scored else {"metrics": {}}
+            if start:
+                scores["against_start"] = self._against_start(predictor, start, last, scores["metrics"])
             self.log.log_file("lineage.json", json.dumps(predictor.lineage.to_json()).encode())
             if out:
                 return {"model": str(shutil.copytree(temporary, out.resolve(), dirs_exist_ok=True)), **scores}
@@ -73,6 +86,35 @@ class Publisher:
             "synthetic": data.manifest.origin.synthetic,
             "picture": str(self.folder / _PICTURE),
         }
+
+    def _against_start(
+        self, predictor: Predictor, start: Part, last: StageInputs, metrics: Mapping[str, float]
+    ) -> list[dict[str, Any]]:
+        """Both models on the new data, and on the starting model's own or else the 3D data that was mixed in."""
+        before, compared = predictor_of({POSE: start}), []
+        new = last.scored[0] if last.scored else None
+        own = own_dataset(start.lineage, Store(self.settings.storage), "val") or last.rehearsal_validation()
+        if new:
+            scores = evaluate(before, new.dataset, labels_of(new.dataset), new.protocol, self.settings).scores.numbers
+            compared.append(_compared("new", str(new.dataset), scores, metrics))
+        if own and not (new and str(own) == str(new.dataset)):
+            rows = read_rows(spread(own.row_groups, _OWN_ROWS))
+            samples = [row.sample for row in rows]
+            protocol = first_supported(samples, str(own))
+            requests = crop_requests_of(rows, predictor.pose.crop, protocol)
+            then, now = (
+                score(Walk(one.pose).predictions(requests, samples), samples, protocol).numbers
+                for one in (before, predictor)
+            )
+            compared.append(_compared("own", str(own), then, now))
+        for one in compared:
+            both = {f"{when}/{name}": value for when in ("start", "model") for name, value in one[when].items()}
+            self.log.log(self.step, {f"against_start/{one['role']}/{name}": value for name, value in both.items()})
+        return compared
+
+
+def _compared(role: str, data: str, start: Mapping[str, float], model: Mapping[str, float]) -> dict[str, Any]:
+    return {"role": role, "data": data, "start": dict(start), "model": {name: model[name] for name in start}}
 
 
 def _converted(parts: Parts) -> Parts:

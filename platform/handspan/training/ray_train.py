@@ -20,7 +20,7 @@ from handnets.loop.fit import Report
 from handspan import cluster
 from handspan.cluster.ray_internals import pace_scheduler
 from handspan.env.console import say
-from handspan.env.location import Location
+from handspan.env.location import Location, disk_problem
 from handspan.training.job import Job
 from handspan.training.mailbox import Mailbox
 from handspan.training.resources import Placement
@@ -75,6 +75,8 @@ def run_on_ray(
                 trainer(run_config=config).fit()
                 return
             except ray.train.TrainingFailedError as error:
+                if ray.get(mailbox.failed.remote()):
+                    return
                 if not max_failures or job.checkpoints.progress(LATEST) == before:
                     messages.take(RunError(f"the workers failed {max_failures + 1} times. Last: {error}"))
                     return
@@ -129,7 +131,7 @@ def _worker(config: dict[str, Any]) -> None:
     context, mailbox = ray.train.get_context(), config["mailbox"]
     torch.set_num_threads(max(min(config["threads"], cluster.local_cores() // context.get_local_world_size()), 1))
 
-    def send(message: int | Report | BaseException) -> None:
+    def send(message: int | Report) -> None:
         ray.get(mailbox.post.remote(pickle.dumps(message)))
 
     def stop() -> bool:
@@ -141,7 +143,17 @@ def _worker(config: dict[str, Any]) -> None:
         size = job.stream.plan.batch_size // context.get_world_size()
         return ray.train.get_dataset_shard("train").iter_batches(batch_size=size, prefetch_batches=2)
 
+    if ray.get(mailbox.failed.remote()):
+        return
     try:
         job.run(send, ray.train.torch.get_device(), batches, stop)
-    except (InputError, RunError) as error:  # damaged data or divergence: a retry would meet it again
-        send(cluster.cause_of(error))
+    except Exception as error:
+        # Damaged data, divergence or a full disk: a retry would meet it again.
+        lasting = cluster.cause_of(error) if isinstance(error, InputError | RunError) else None
+        if problem := disk_problem(error):
+            lasting = RunError(f"{problem} The same command then resumes the run.")
+        if lasting:
+            ray.get(mailbox.fail.remote(pickle.dumps(lasting)))
+        # Raising makes Ray end the other ranks, which wait in a collective. Those that it starts anew return at once.
+        if not lasting or context.get_world_size() > 1:
+            raise

@@ -6,12 +6,13 @@ from typing import Any
 
 from handcore.cards import DETECTOR, POSE
 from handcore.errors import InputError
-from handspan.config.documents import flattened
+from handspan.config.documents import flattened, merged
 from handspan.config.recipe import OPERATIONAL, Recipe
 from handspan.env.location import Location
 from handspan.env.records import encode_record, read_record
 
 FORMAT_VERSION = 2  # in 1, the parent has no parts
+_NEW_DEFAULTS = [("mask_rate", 0), ("pose_length", 0), ("steps_factor", 1)]
 _FILE = "run.json"
 
 
@@ -50,13 +51,19 @@ class RunRecord:
             parts[DETECTOR] = {"settings": self.parent[DETECTOR]}
         return {name: part | {"thresholds": {}, "lineage": self.parent["lineage"]} for name, part in parts.items()}
 
-    def require_same(self, recipe: Recipe) -> None:
+    def resumed(self, recipe: Recipe) -> Recipe:
+        """The recipe to go on with. A run from before 0.5.0 keeps the defaults that it began with."""
         # Through today's Recipe, so that keys added since the run began take their defaults.
-        if changes := differences(defining(Recipe.model_validate(self.recipe)), defining(recipe)):
+        before, now = defining(Recipe.model_validate(self.recipe)), defining(recipe)
+        if "ema" not in self.recipe["train"]:
+            changed = [key for key in now if (key.rpartition(".")[2], now[key]) in _NEW_DEFAULTS and key in before]
+            recipe = Recipe.model_validate(merged(recipe.model_dump(mode="json"), {k: before[k] for k in changed}))
+        if changes := differences(before, defining(recipe)):
             raise InputError(
                 f"run.name={recipe.run.name} exists with another config: {'; '.join(changes[:5])}. "
                 "Give the same config to resume it, or another run.name."
             )
+        return recipe
 
 
 def defining(recipe: Recipe) -> dict[str, Any]:

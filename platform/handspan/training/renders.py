@@ -40,7 +40,7 @@ class Order:
 def orders_for(recipes: Sequence[Recipe], settings: Settings) -> list[Order]:
     orders = {}
     if rows := rows_to_render(recipes, Store(settings.storage)):
-        orders[SYNTHETIC] = Order(SYNTHETIC, rows, lambda: synthetic.read_for_a_run(rows))
+        orders[SYNTHETIC] = first_renders(rows)
     for recipe in recipes[:1]:  # a campaign's trials share their data
         unpinned = {reference.name for _, reference in references(recipe) if reference.version is None}
         if recipe.render and recipe.render.name in unpinned:
@@ -49,14 +49,21 @@ def orders_for(recipes: Sequence[Recipe], settings: Settings) -> list[Order]:
 
 
 def rows_to_render(recipes: Sequence[Recipe], store: Store) -> int:
-    """None, unless `synthetic` is missing, or is the demo's and too small. Any other is the user's own choice."""
+    """None, unless `synthetic` is missing, or a recipe that asks for many hands would see its few again and again."""
     named = [reference for recipe in recipes for _, reference in references(recipe) if reference.name == SYNTHETIC]
-    wanted = max(stage.data.rendered_rows for recipe in recipes for stage in recipe.every_stage.values())
+    stages = [stage for recipe in recipes for stage in recipe.trained_stages.values()]
+    wanted = max(stage.data.rendered_rows for stage in stages)
     if not (named and store.versions(SYNTHETIC)):
         return wanted if named else 0
     latest = store.open(SYNTHETIC)
-    of_the_demo = latest.manifest.origin.synthetic and latest.rows == DEMO_ROWS
-    return wanted if of_the_demo and wanted > DEMO_ROWS and all(one.version is None for one in named) else 0
+    if wanted <= DEMO_ROWS or any(one.version for one in named) or not latest.manifest.origin.synthetic:
+        return 0
+    drawn = max((stage.train.steps or 0) * stage.train.steps_factor * stage.train.batch_size for stage in stages)
+    return wanted if latest.rows < min(wanted, drawn) else 0
+
+
+def first_renders(rows: int) -> Order:
+    return Order(SYNTHETIC, rows, lambda: synthetic.read_for_a_run(rows))
 
 
 def _leg_seed(recipe: Recipe, settings: Settings) -> int:

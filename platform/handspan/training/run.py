@@ -21,7 +21,7 @@ def train(recipe: Recipe, settings: Settings, out: Path | None = None) -> dict[s
     name = recipe.run.name or f"{recipe.run.register_as[:100]}-{stamp}"
     recipe, folder = recipe.named(name), _folder(name, settings)
     if record := RunRecord.read(folder):
-        record.require_same(recipe)
+        recipe = record.resumed(recipe)
         if record.result:
             say(f"run {name} has finished already")
             return record.result
@@ -54,8 +54,8 @@ def resolved(recipe: Recipe, settings: Settings) -> dict[str, Any]:
     """Every key of the run, after each check that needs no cluster. Nothing is written, rendered or downloaded."""
     record = RunRecord.read(_folder(recipe.run.name, settings)) if recipe.run.name else None
     if record:
-        record.require_same(recipe)
-    pins, orders = pinned([recipe], settings, record.pins if record else None)
+        recipe = record.resumed(recipe)
+    pins, orders, _ = pinned([recipe], settings, record.pins if record else None)
     check_recipes([recipe], settings, None if orders else pins)
     for order in orders:
         say(f"the run would first render {order.rows} hands into the dataset '{order.name}'")

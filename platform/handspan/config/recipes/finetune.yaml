@@ -1,5 +1,7 @@
 # Adapts the model that init_from names to data.train. The network's settings come from that model.
 init_from: ???
+data:
+  train: ???
 train:
   steps: 300
   batch_size: 32
