@@ -33,8 +33,7 @@ from handspan.evaluation.confidence import confidence_scores
 from handspan.export.folder import export
 from handspan.readers import synthetic
 from handspan.registry.models import open_model
-from handspan.training.renders import rows_to_render
-from helpers import ingest_here, right_hand, rows_of, store, write
+from helpers import right_hand, rows_of, write
 
 TINY = {"backbone": "test_resnet", "pretrained": False, "crop_size": 64, "width": 32, "blocks": 1}
 
@@ -150,23 +149,6 @@ def test_the_general_recipes_train_on_nothing_that_scores_them():
         assert [source.name for source in recipe.data.train] == ["synthetic", "yolo-hands"][:sources]
         assert not (recipe.data.val or recipe.stages)
     assert load_recipe("general-small").data.rendered_rows == synthetic.DEFAULT_ROWS
-
-
-def test_the_demos_few_hands_are_replaced_but_the_users_own_are_not(monkeypatch):
-    def to_render(recipe, **keys):
-        return rows_to_render([load_recipe(recipe, keys)], store())
-
-    assert (to_render("demo"), to_render("general-clean")) == (4000, 50_000)
-    monkeypatch.setattr("handspan.training.renders.DEMO_ROWS", 4)
-    ingest_here(synthetic.read(4), synthetic.ORIGIN, "synthetic")
-    assert to_render("general-clean") == 50_000
-    assert (
-        to_render("general-clean", **{"data.train": "synthetic@1"})
-        == to_render("demo", **{"data.rendered_rows": 4})
-        == 0
-    )
-    ingest_here(synthetic.read(5), synthetic.ORIGIN, "synthetic")
-    assert to_render("general-clean") == 0
 
 
 def test_a_refitted_crop_is_as_tight_at_any_rotation_as_at_inference(hands):

@@ -30,6 +30,8 @@ ROOT = Path(__file__).parents[2]
 # The smallest network that timm has with all five strides.
 TINY_MODEL = {"backbone": "test_resnet", "pretrained": False, "crop_size": 96, "attention_width": 32}
 TINY_ACE = {"crop_size": 64, "coarse_size": 16, "fine_channels": 8, "coarse_channels": 8, "features": 16}
+TINY_VIT = {"backbone": "test_vit", "pretrained": False, "crop_size": 64, "width": 32, "blocks": 1}
+TINY_GENERAL = [*(f"model.{key}={value}" for key, value in TINY_VIT.items()), "render.rows=16", "train.device=cpu"]
 TINY = [*(f"model.{key}={value}" for key, value in TINY_MODEL.items()), "train.batch_size=8", "train.device=cpu"]
 
 
@@ -45,6 +47,18 @@ def ingest_here(items, origin, name="data", split=None):
 def ingested(kind, source, name="data", split=None):
     reader = reader_for(kind)
     return ingest_here(reader.read(Path(source)), reader.ORIGIN, name, split)
+
+
+def open_photos(folder):
+    """Stand-ins for the datasets that `general-vit` names."""
+    from handspan.readers import empty, synthetic
+
+    labelled = replace(synthetic.ORIGIN, licence="MIT", labelled_by="a model", labeller_licence="Apache-2.0")
+    for seed, name in enumerate(("ti1k", "letters", "digits")):
+        ingest_here(synthetic.read(2, seed, clip_share=0), labelled, name, "train")
+    for name, licence in (("panoramas", "CC0-1.0"), ("faces", "CC-BY-4.0")):
+        photos = picture(folder / name / "a.jpg", (256, 256)).parent
+        ingest_here(empty.read(photos), replace(empty.ORIGIN, licence=licence), name, "train")
 
 
 def rows_of(dataset):
