@@ -36,8 +36,9 @@ def load(
     `fine_budget` is the share of a stream's frames on which a model that can skip its fine encoder may run it.
     `threads` is by default every core. A CPU runs the model's ONNX graphs if it has them, unless `runtime` is "torch".
     """
+    from handspan.env.installation import explaining_missing_libraries
     from handspan.registry.models import fetched, predictor_from
 
-    with fetched(os.fspath(model)) as (name, folder):
+    with explaining_missing_libraries(), fetched(os.fspath(model)) as (name, folder):
         predictor = predictor_from(folder, name, device, threads, runtime)
     return predictor if fine_budget is None else predictor.with_fine_budget(fine_budget)

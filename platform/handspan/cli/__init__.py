@@ -10,6 +10,7 @@ import typer
 from handcore.errors import InputError, RunError
 from handspan.cli import data, doctor, evaluate, ingest, predict, promote, serve, train, tune
 from handspan.env.console import say
+from handspan.env.installation import explaining_missing_libraries, require_platform
 
 app = typer.Typer(
     help="3D hand pose from one RGB camera: ingest datasets, train, tune, evaluate, predict, serve.",
@@ -33,11 +34,18 @@ app.command()(serve.serve)
 app.command()(doctor.doctor)
 
 
+@app.callback()
+def _check_installation(context: typer.Context) -> None:
+    if context.invoked_subcommand != "predict":
+        require_platform(str(context.invoked_subcommand))
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits 2 for a user's mistake, 1 for a run that failed."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a stopped job cleans up too
     try:
-        app(arguments, prog_name="handspan")
+        with explaining_missing_libraries():
+            app(arguments, prog_name="handspan")
     except (InputError, RunError) as error:
         from handspan.cluster import cause_of
 

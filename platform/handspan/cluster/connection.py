@@ -82,7 +82,7 @@ def this_node() -> dict[str, str]:
     return on_node(ray.get_runtime_context().get_node_id())
 
 
-def cause_of(error: BaseException) -> BaseException:
+def cause_of(error: Exception) -> Exception:
     """The worker's own error, if Ray has wrapped one."""
     return getattr(error, "cause", error)
 

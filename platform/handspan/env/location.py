@@ -1,4 +1,7 @@
-"""A folder on disk or a prefix on S3, with the few atomic operations that the platform relies on."""
+"""A folder on disk or a prefix on S3, with the few atomic operations that the platform relies on.
+
+PyArrow is imported late, because the light install has none.
+"""
 
 import errno
 import os
@@ -9,13 +12,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
-
-import pyarrow as pa
-from pyarrow import fs
+from typing import TYPE_CHECKING, Any
 
 from handcore.errors import InputError
 from handspan.env.names import NAME_PATTERN
+
+if TYPE_CHECKING:
+    from pyarrow import NativeFile
+    from pyarrow.fs import FileInfo, FileSystem
 
 _S3 = "s3://"
 # Each sits out an outage of about three minutes. Arrow's standard strategy shares a quota of retries between threads,
@@ -88,11 +92,17 @@ class Location:
         return self.uri.removeprefix(_S3)
 
     @property
-    def filesystem(self) -> fs.FileSystem:
+    def filesystem(self) -> "FileSystem":
+        from pyarrow import fs
+
         return _s3_filesystem(self.path.split("/")[0]) if self.remote else fs.LocalFileSystem()
 
-    def open(self, name: str) -> pa.NativeFile:
+    def open(self, name: str) -> "NativeFile":
         return self.filesystem.open_input_file(f"{self.path}/{name}")
+
+    def open_itself(self) -> Any:
+        """For reading, when this is a file and not a folder."""
+        return self.filesystem.open_input_file(self.path) if self.remote else Path(self.path).open("rb")
 
     def read(self, name: str, limit: int | None = None) -> bytes | None:
         try:
@@ -129,8 +139,12 @@ class Location:
         return True
 
     def names(self) -> list[str]:
-        entries = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
-        return sorted(entry.base_name for entry in entries if not entry.base_name.startswith("."))
+        return sorted(entry.base_name for entry in self.entries() if not entry.base_name.startswith("."))
+
+    def entries(self, *, recursive: bool = False) -> list["FileInfo"]:
+        from pyarrow import fs
+
+        return self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True, recursive=recursive))
 
     def delete(self) -> None:
         with suppress(FileNotFoundError):
@@ -196,7 +210,9 @@ def _s3_client(**config: Any) -> Any:
 
 
 @cache
-def _s3_filesystem(bucket: str) -> fs.FileSystem:
+def _s3_filesystem(bucket: str) -> "FileSystem":
+    from pyarrow import fs
+
     # boto3 resolves the endpoint, from variables or a profile, and S3 itself names the bucket's region.
     client = _s3_client(retries={"mode": "standard", "total_max_attempts": BOTO_ATTEMPTS})
     endpoint = client.meta.endpoint_url

@@ -1,17 +1,16 @@
 """A hand's track as a BVH file: centimetres, with x right, y up and z towards the camera, which is at the origin."""
 
 import tempfile
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TextIO
 
+import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from handcore.angles import in_own_frame, wrist_rotation
 from handcore.hand import Hand
-from handcore.skeleton import FINGERS, JOINT_NAMES, JOINTS, Side, bone_lengths
+from handcore.skeleton import FINGERS, JOINT_NAMES, JOINTS, Side, bone_lengths, unit
 
 _TO_BVH = np.array([0.1, -0.1, -0.1])
 _RECORD = np.dtype([("time_s", float), ("joints", np.float32, (JOINTS, 3))])
@@ -45,23 +44,31 @@ class BvhWriter:
 def write_bvh(file: TextIO, times_s: np.ndarray, joints: np.ndarray, side: Side, frame_s: float) -> None:
     """[N, 21, 3] joints in the file's frame, resampled to one every `frame_s`. At rest the hand is flat."""
     sample = np.array(joints[:: len(joints) // _SAMPLED_FRAMES + 1], float)
-    own = np.median([in_own_frame(one, side) for one in sample], axis=0)
-    ways = np.tile([0.0, 1, 0], (5, 4, 1))
-    ways[:, 0], ways[0, 1:] = own[1::4], own[2] - own[1]
-    ways /= np.maximum(np.linalg.norm(ways, axis=2, keepdims=True), 1e-9)
-    offsets = ways * np.median(bone_lengths(sample), axis=0).reshape(5, 4, 1)
+    rest = _rest_directions(sample, side)
+    offsets = rest * np.median(bone_lengths(sample), axis=0).reshape(5, 4, 1)
     frames = round((times_s[-1] - times_s[0]) / frame_s) + 1
     print(*_hierarchy(offsets), "MOTION", f"Frames: {frames}", f"Frame Time: {frame_s:.8f}", sep="\n", file=file)
-    at, before = 0, None
-    for frame in range(frames):
-        time_s = times_s[0] + frame * frame_s
-        while at + 2 < len(times_s) and times_s[at + 1] < time_s:
-            at += 1
-        share = np.interp(time_s, times_s[at : at + 2], (0, 1)[: len(times_s)])
-        pose = (1 - share) * joints[at].astype(float) + share * joints[min(at + 1, len(joints) - 1)]
-        angles = _angles(pose, side, ways)
-        before = angles if before is None else angles - 360 * np.round((angles - before) / 360)  # no jumps of a turn
-        print(*(f"{value:.4f}" for value in (*pose[0], *before)), file=file)
+    angles = None
+    for pose in _resampled(times_s, joints, times_s[0] + np.arange(frames) * frame_s):
+        now = _angles(pose, side, rest)
+        angles = now if angles is None else np.unwrap([angles, now], period=360, axis=0)[1]
+        print(*(f"{value:.4f}" for value in (*pose[0], *angles)), file=file)
+
+
+def _rest_directions(sample: np.ndarray, side: Side) -> np.ndarray:
+    """[5 digits, 4 bones, 3] in the hand's frame: the palm and thumb as measured, and the fingers along y."""
+    own = np.median([in_own_frame(one, side) for one in sample], axis=0)
+    directions = np.tile([0.0, 1, 0], (5, 4, 1))
+    directions[:, 0] = own[1::4]
+    directions[0, 1:] = own[2] - own[1]
+    return unit(directions)
+
+
+def _resampled(times_s: np.ndarray, joints: np.ndarray, wanted_s: np.ndarray) -> Iterator[np.ndarray]:
+    """Linearly, a pose at a time, since `joints` may be a long file on disk."""
+    for position in np.interp(wanted_s, times_s, np.arange(len(times_s))):
+        at, share = int(position), position % 1
+        yield (1 - share) * joints[at].astype(float) + share * joints[min(at + 1, len(joints) - 1)]
 
 
 def _hierarchy(offsets: np.ndarray) -> Iterator[str]:
@@ -82,18 +89,28 @@ def _hierarchy(offsets: np.ndarray) -> Iterator[str]:
     yield "}"
 
 
-def _angles(joints: np.ndarray, side: Side, ways: np.ndarray) -> np.ndarray:
-    """Of the wrist, and then of each joint: the smallest turn that aims its bone."""
-    wrist = Rotation.from_matrix(wrist_rotation(joints, side))
+def _angles(joints: np.ndarray, side: Side, rest: np.ndarray) -> np.ndarray:
+    """[21 * 3] degrees: of the wrist, and then of each joint the smallest turn that aims its bone."""
+    rotations = [wrist_rotation(joints, side)]
     bones = np.diff(joints[1:].reshape(5, 4, 3), axis=1, prepend=np.tile(joints[0], (5, 1, 1)))
-    so_far, turns = Rotation.concatenate([wrist] * 5), []
-    for bone in range(4):
-        wanted = so_far.apply(bones[:, bone], inverse=True)
-        axis = np.cross(ways[:, bone], wanted)
-        sine = np.linalg.norm(axis, axis=1, keepdims=True)
-        angle = np.arctan2(sine, (ways[:, bone] * wanted).sum(axis=1, keepdims=True))
-        turns.append(Rotation.from_rotvec(axis * angle / np.maximum(sine, 1e-12)))
-        so_far = so_far * turns[-1]
-    with warnings.catch_warnings(action="ignore"):  # of gimbal lock, where the angles are still right
-        digits = np.stack([turn.as_euler("ZXY", degrees=True) for turn in turns], axis=1)
-        return np.concatenate([wrist.as_euler("ZXY", degrees=True), digits.ravel()])
+    for digit_rest, digit_bones in zip(rest, bones, strict=True):
+        parent = rotations[0]  # from the parent joint's frame to the file's
+        for direction, bone in zip(digit_rest, digit_bones, strict=True):
+            rotations.append(_aiming(direction, parent.T @ bone))
+            parent = parent @ rotations[-1]
+    return _euler_zxy_deg(np.array(rotations)).ravel()
+
+
+def _aiming(direction: np.ndarray, target: np.ndarray) -> np.ndarray:
+    axis = np.cross(direction, target)
+    return cv2.Rodrigues(unit(axis) * np.arctan2(np.linalg.norm(axis), direction @ target))[0]
+
+
+def _euler_zxy_deg(rotations: np.ndarray) -> np.ndarray:
+    """The [N, 3] angles with which [N, 3, 3] rotations are Rz Rx Ry. The light install has no SciPy to ask."""
+    z = np.arctan2(-rotations[:, 0, 1], rotations[:, 1, 1])
+    x = np.arctan2(rotations[:, 2, 1], np.hypot(rotations[:, 0, 1], rotations[:, 1, 1]))
+    # With Rz undone, the first row is (cos y, 0, sin y). That holds in gimbal lock too, where z is arbitrary.
+    first_row = np.cos(z)[:, None] * rotations[:, 0] + np.sin(z)[:, None] * rotations[:, 1]
+    y = np.arctan2(first_row[:, 2], first_row[:, 0])
+    return np.degrees(np.stack([z, x, y], axis=1))

@@ -8,14 +8,12 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
-from pyarrow import fs
-
 from handcore.errors import InputError
 from handspan.env.console import say
 from handspan.env.location import Location
 from handspan.env.names import natural_key
 from handspan.media import video
-from handspan.media.photos import MAX_BYTES, SUFFIXES, require_few_bytes
+from handspan.media.photos import SUFFIXES, require_few_bytes
 
 _OVERLAY = ".overlay"
 _LIVE_PHOTO_S = 5  # an iPhone's lasts three seconds
@@ -42,12 +40,10 @@ class MediaSource:
     def read(self) -> bytes:
         where = Location(self.uri)
         try:
-            if where.remote:
-                with where.filesystem.open_input_file(where.path) as file:
-                    require_few_bytes(file.size())
-                    return bytes(file.read())
-            with Path(self.uri).open("rb") as file:
-                return file.read(MAX_BYTES + 1)
+            with where.open_itself() as file:
+                require_few_bytes(size := file.seek(0, os.SEEK_END))
+                file.seek(0)
+                return file.read(size)
         except OSError as error:
             raise InputError(f"cannot be read: {error}") from None
 
@@ -128,7 +124,7 @@ def _on_s3(text: str) -> list[MediaSource]:
     where.check("the input ")
     if where.filesystem.get_file_info(where.path).is_file:
         return [MediaSource(where.uri, where.uri)]
-    entries = where.filesystem.get_file_info(fs.FileSelector(where.path, allow_not_found=True, recursive=True))
+    entries = where.entries(recursive=True)
     keys = (entry.path for entry in entries if entry.is_file and _wanted(entry.path.removeprefix(where.path)))
     return [MediaSource(f"s3://{key}", f"s3://{key}") for key in keys]
 

@@ -139,8 +139,7 @@ def open_video(uri: str) -> Iterator[Video]:
                 kind, device = _WEBCAMS.get(sys.platform, _WEBCAMS["linux"])
                 container = av.open(device.format(uri.removeprefix(WEBCAM)), format=kind, options={"framerate": "30"})
             else:
-                where = Location(uri)
-                file = stack.enter_context(where.filesystem.open_input_file(where.path))
+                file = stack.enter_context(Location(uri).open_itself())
                 container = av.open(file, "r", options={"format_whitelist": _FORMATS}, metadata_errors="replace")
         except (av.FFmpegError, OSError, ValueError) as error:
             what = (

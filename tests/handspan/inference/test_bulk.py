@@ -39,6 +39,14 @@ def test_a_folder_gives_ordered_lines_a_table_and_overlays(export_folder, tmp_pa
     assert change[y, x] > 30 > np.percentile(change, 80)
 
 
+def test_an_export_needs_no_storage_or_mlflow_setting(export_folder, tmp_path, cli, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "file:///elsewhere")
+    monkeypatch.setenv("HANDSPAN_STORAGE", "ftp://elsewhere")
+    code, out, error = cli("predict", export_folder, picture(tmp_path / "a.jpg"), "--json")
+    assert code == 0, error
+    assert len(json.loads(out)["hands"]) == 1
+
+
 def test_a_bad_picture_fails_alone(export_folder, tmp_path, cli):
     good = picture(tmp_path / "in/c.jpg")
     write(tmp_path / "in/a.jpg", good.read_bytes()[:3000])
