@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 from handcore import cards, exported
 from handcore.errors import InputError
@@ -18,6 +20,7 @@ from handcore.predictor import Predictor
 from handspan.env import release
 from handspan.env.settings import Settings, redacted
 from handspan.registry.client import client_for, mlflow_uri
+from handspan.registry.lookup import version_in
 from handspan.registry.relocation import own_copy, relocate
 
 if TYPE_CHECKING:
@@ -113,20 +116,26 @@ def fetched(name: str, settings: Settings | None = None) -> Iterator[tuple[str, 
         return
     settings = settings or Settings.from_environment()
     uri, source = resolve(name, settings)
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = _files_of(uri, f"{source}/artifacts/model", temporary, settings)
+        try:
+            yield uri, folder
+        except InputError as error:
+            raise InputError(str(error).replace(str(folder), uri)) from error
+
+
+def _files_of(uri: str, source: str, temporary: str, settings: Settings) -> Path:
+    """Where they lie, if that is on this machine; or else downloaded."""
+    parts = urlsplit(source)
+    if parts.scheme == "file" and (folder := Path(url2pathname(parts.path))).is_dir():
+        return folder
     from mlflow.artifacts import download_artifacts
 
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-    with tempfile.TemporaryDirectory() as temporary:
-        try:
-            path = download_artifacts(
-                f"{source}/artifacts/model", dst_path=temporary, tracking_uri=mlflow_uri(settings)
-            )
-        except Exception as error:
-            raise InputError(f"the files of {uri} cannot be fetched from {redacted(source)}: {error}") from error
-        try:
-            yield uri, Path(path)
-        except InputError as error:
-            raise InputError(str(error).replace(path, uri)) from error
+    try:
+        return Path(download_artifacts(source, dst_path=temporary, tracking_uri=mlflow_uri(settings)))
+    except Exception as error:
+        raise InputError(f"the files of {uri} cannot be fetched from {redacted(source)}: {error}") from error
 
 
 def resolve(name: str, settings: Settings) -> tuple[str, str]:
@@ -138,7 +147,10 @@ def resolve(name: str, settings: Settings) -> tuple[str, str]:
     relocate(settings)  # which may bring the database from where the store was
     if settings.tracking_file and not settings.tracking_file.exists():
         raise InputError(f"there is no model {name}: nothing is registered in {where}")
-    client, (model, alias, number) = client_for(settings), match.groups()
+    model, alias, number = match.groups()
+    if settings.tracking_file and (found := version_in(settings.tracking_file, model, alias, number)):
+        return f"models:/{model}/{found[0]}", own_copy(found[1], settings.storage)
+    client = client_for(settings)
     from mlflow import MlflowException
 
     try:
