@@ -12,11 +12,11 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(BIN)/pip install --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
-# SeaweedFS is the S3 server that the tests start.
+# SeaweedFS is the S3 server that the tests start. Without it they skip.
 .tools/bin/weed:
-	@conda=$$(command -v micromamba || command -v mamba || command -v conda) || \
-	  { echo "The tests need SeaweedFS: put 'weed' or micromamba on PATH." >&2; exit 2; }; \
-	"$$conda" create --yes --quiet --prefix "$(CURDIR)/.tools" --override-channels --channel conda-forge "seaweedfs=4.18"
+	@conda=$$(command -v micromamba || command -v mamba || command -v conda) && \
+	  "$$conda" create --yes --quiet --prefix "$(CURDIR)/.tools" --override-channels --channel conda-forge "seaweedfs=4.18" || \
+	  echo "SeaweedFS was not fetched, so the tests on S3 will skip. It needs micromamba, mamba or conda." >&2
 
 demo: $(INSTALLED)
 	$(BIN)/handspan train demo

@@ -30,6 +30,16 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if not item.get_closest_marker("gpu")]
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """A test skips, and says why, when this machine lacks something. CI must lack nothing."""
+    report = yield
+    if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"{report.longrepr[2]}. With CI set, a skip is a failure."
+    return report
+
+
 @pytest.fixture(autouse=True)
 def storage(tmp_path, monkeypatch):
     """Every test has its own empty storage."""
@@ -42,7 +52,7 @@ def storage(tmp_path, monkeypatch):
 def real():
     folder = Path(os.environ.get("HANDSPAN_TEST_DATA", Path(__file__).parents[2] / "shared/data"))
     if not folder.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no real samples in {folder}; set HANDSPAN_TEST_DATA")
+        pytest.skip(f"no real samples in {folder}; set HANDSPAN_TEST_DATA")
     return folder.resolve()
 
 
@@ -79,6 +89,21 @@ def cli(capfd):
         with pytest.raises(SystemExit) as stop:
             main([str(argument) for argument in arguments])
         return stop.value.code or 0, *capfd.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def refused(cli):
+    """Runs a command that must exit 2 before any cluster starts, with nothing on stdout. Gives its one message."""
+
+    def run(*arguments):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("ray.init", lambda *_, **__: pytest.fail("a cluster was started"))
+            code, out, err = cli(*arguments)
+        assert (code, out) == (2, ""), err
+        [message] = [line for line in err.splitlines() if line.startswith("error: ")]
+        return message
 
     return run
 

@@ -33,7 +33,8 @@ def test_the_angles_and_rotation_that_posed_a_hand_are_recovered(seed, side):
     turn = Rotation.random(random_state=rng).as_matrix()
     hand = hand_of(rig.posed_joints(pose) * (-1 if side == "left" else 1, 1, 1) @ turn.T + (0, 0, 500), side)
     errors = np.abs(np.array(list(hand.angles_deg.values())) - pose[:20] - THUMB_AT_REST)
-    assert (errors.mean() < 2, errors.max() < 8) == (True, True), dict(zip(ANGLE_NAMES, errors.round(1), strict=True))
+    assert errors.mean() < 2, dict(zip(ANGLE_NAMES, errors.round(1), strict=True))
+    assert errors.max() < 8, dict(zip(ANGLE_NAMES, errors.round(1), strict=True))
     assert np.linalg.det(hand.wrist_rotation) == pytest.approx(1)
     assert np.degrees(Rotation.from_matrix(turn.T @ hand.wrist_rotation).magnitude()) < 5
 

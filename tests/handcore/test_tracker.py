@@ -78,7 +78,8 @@ def test_a_model_that_is_sure_spares_the_detector_until_the_hand_goes_or_jumps()
         assert [hand.track_id for hand in tracker.update(frame((RED, 100 + 2 * at, 120)))] == [1]
         checks += at >= 10 and "check" in tracker.seconds
     assert 3 <= checks <= 4
-    assert (len(tracker.update(frame((RED, 205, 120)))), "check" in tracker.seconds) == (1, True)
+    assert len(tracker.update(frame((RED, 205, 120)))) == 1
+    assert "check" in tracker.seconds
     assert tracker.update(frame()) == []
 
 

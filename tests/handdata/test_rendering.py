@@ -247,7 +247,7 @@ def test_clips_take_their_share_of_the_rows(share, frames):
     assert set(tracks.values()) <= {frames}
 
 
-def test_hands_are_drawn_over_the_users_photos_and_a_bad_one_is_named(cli, tmp_path):
+def test_hands_are_drawn_over_the_users_photos_and_a_bad_one_is_named(cli, refused, tmp_path):
     picture(tmp_path / "rooms/White wall.PNG", value=255)
     write(tmp_path / "rooms/broken.jpg", b"junk")
     options = ("--rows", 24, "--clip-share", 0, "--backgrounds", tmp_path / "rooms", "--without", "Objects, clothes")
@@ -259,8 +259,7 @@ def test_hands_are_drawn_over_the_users_photos_and_a_bad_one_is_named(cli, tmp_p
     plain = [np.ptp(np.percentile(row.image()[..., 1], (40, 60))) < 12 for row in rows]
     assert np.mean(plain) > 0.5
     assert "unstated" in store().open("mine").manifest.origin.licence
-    code, _, err = cli("ingest", "synthetic", "--name", "mine", "--without", "object")
-    assert (code, "Did you mean 'objects'" in err) == (2, True)
+    assert "Did you mean 'objects'" in refused("ingest", "synthetic", "--name", "mine", "--without", "object")
 
 
 def test_the_demos_validation_split_has_clips():

@@ -10,19 +10,17 @@ import torch
 
 import handspan
 from handcore.cards import DETECTOR, POSE
-from handcore.detector import STRIDE, Detector, centre_distance, xys_of
-from handcore.skeleton import tight_box
-from handdata.collages import Collage, Layer, make_collages
+from handcore.detector import Detector, centre_distance
+from handdata.collages import Collage, Layer
 from handdata.rendering.scene import Scene
 from handnets.backend import TorchBackend
 from handnets.detector.settings import DetectorSettings
 from handnets.loop.schedule import Schedule
 from handnets.loop.step import Stepper
 from handnets.packaging.folder import Part, save_model
-from handspan.config.loading import load_recipe
 from handspan.export.folder import export
 from handspan.registry.models import open_model
-from helpers import TINY, detector_of, mlflow, registered, rows_of, run, run_json, tiny_model, trained_on, write
+from helpers import TINY, detector_of, mlflow, registered, run, run_json, tiny_model, trained_on, write
 
 TINY_DETECTOR = DetectorSettings("test_resnet", pretrained=False, width=16)
 HAND = Layer.rendered(Scene(4))
@@ -101,25 +99,6 @@ def test_finding_an_unlabelled_hand_is_punished_only_where_every_hand_has_a_labe
     assert (terms["false"] > 0.01) == punished
 
 
-def test_collages_have_none_to_several_hands_and_mark_pictures_with_partial_labels(hands):
-    rows, rng = rows_of(hands), np.random.default_rng(0)
-    whole, partial = (make_collages(rows, [complete] * len(rows), [HAND], rng) for complete in (True, False))
-    assert {0, 1, 2} <= set((whole["boxes_xys"][..., 2] > 0).sum(axis=1))
-    assert (whole["unchecked"].any(), partial["unchecked"].any()) == (False, True)
-    assert whole["unchecked"].shape[1] * STRIDE == whole["crops"].shape[1]
-
-
-@pytest.mark.parametrize(("roll_deg", "mirrored"), [(0, False), (70, True), (-130, False)])
-def test_a_laid_hands_pixels_follow_its_points(roll_deg, mirrored):
-    dot = np.zeros_like(HAND.pixels)
-    x, y = HAND.points_px[8].round().astype(int)
-    dot[y - 2 : y + 3, x - 2 : x + 3] = 255
-    collage = Collage(np.zeros((96, 96, 3), np.uint8))
-    points = collage.lay(Layer(dot, HAND.points_px), np.array([50, 40, 60.0]), roll_deg, mirrored)
-    assert xys_of(tight_box(points)) == pytest.approx((50, 40, 60))
-    assert np.argwhere(collage.pixels[..., 0] > 100).mean(axis=0)[::-1] == pytest.approx(points[8], abs=1)
-
-
 def test_an_export_finds_and_tracks_as_the_library_does_with_nothing_else_installed(with_detector, tmp_path):
     export(open_model(str(with_detector)), tmp_path / "out")
     frames = np.stack([on_grey((200, 300), *[(120 + 3 * at, 100, 80)] * (at < 3)) for at in range(4)])
@@ -131,7 +110,7 @@ def test_an_export_finds_and_tracks_as_the_library_does_with_nothing_else_instal
     np.testing.assert_allclose(theirs[2][0]["joints_mm"], ours[2][0].joints_mm, atol=0.1)
 
 
-def test_a_detector_is_attached_to_any_model_with_its_terms(with_detector, model_folder, cli, tmp_path):
+def test_a_detector_is_attached_to_any_model_with_its_terms(with_detector, model_folder, cli, refused, tmp_path):
     own, empty = registered(tiny_model(crop_size=96), trained_on("mine")), on_grey((90, 120))
     code, out, _ = cli("attach", own, "--finder", with_detector)
     assert (code, out) == (0, "models:/hand/2\n")
@@ -149,27 +128,13 @@ def test_a_detector_is_attached_to_any_model_with_its_terms(with_detector, model
         ((model_folder, "--finder", with_detector), "--out FOLDER or --name"),
         ((own, "--finder", with_detector, "--out", tmp_path / "new"), "new or empty"),
     ):
-        code, _, error = cli("attach", *arguments)
-        assert (code, cause in error) == (2, True)
+        assert cause in refused("attach", *arguments)
 
 
 def test_a_damaged_detector_is_named(with_detector, tmp_path):
     write(shutil.copytree(with_detector, tmp_path / "copy") / "finder.safetensors", b"cut")
     with pytest.raises(handspan.InputError, match="not a usable model folder"):
         handspan.load(tmp_path / "copy")
-
-
-def test_the_detector_follows_the_recipes_data_size_and_terms():
-    assert all(load_recipe(name).finder for name in ("general", "general-small"))
-    detector = load_recipe("general-clean", {"model.pretrained": "false", "train.steps": 10}).finder
-    assert ([one.name for one in detector.data.train], detector.model.pretrained, detector.train.steps) == (
-        ["synthetic"],
-        False,
-        10,
-    )
-    assert load_recipe("general-small", {"finder": None}).finder is None
-    with pytest.raises(handspan.InputError, match="backbone"):
-        load_recipe("general-small", {"finder.model.bacbone": "a"})
 
 
 @pytest.mark.cluster

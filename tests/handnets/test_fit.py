@@ -1,4 +1,3 @@
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -6,7 +5,7 @@ import pytest
 import torch
 import torch.distributed as dist
 
-from handcore.errors import InputError, RunError
+from handcore.errors import RunError
 from handdata.batches import Augmentation
 from handnets.loop.checkpoint import BEST, LATEST, Checkpoints, Progress
 from handnets.loop.fit import Report, fit
@@ -14,10 +13,8 @@ from handnets.loop.schedule import Schedule
 from handnets.pose.part import Crops
 from handnets.scat.settings import ScatLoss
 from handspan.env.location import Location
-from handspan.training.plan import Plan
 from handspan.training.stream import BatchStream
-from helpers import store, tiny_model, wait_until
-from services import running
+from helpers import tiny_model
 
 SCHEDULE = Schedule(6, learning_rate=2e-3, log_every=1, validate_every=2, checkpoint_every=2, precision="fp32")
 
@@ -84,12 +81,6 @@ def test_a_diverged_run_stops_and_keeps_its_last_sound_checkpoint(hands, tmp_pat
     assert kept.progress(LATEST).step == kept.progress(BEST).step == 2
 
 
-def test_a_damaged_checkpoint_is_named(tmp_path):
-    (tmp_path / LATEST).write_bytes(b"not a checkpoint")
-    with pytest.raises(InputError, match=r"latest\.safetensors is damaged"):
-        checkpoints(tmp_path).progress(LATEST)
-
-
 def test_the_rate_warms_up_and_decays():
     rates = [Schedule(100, learning_rate=1, warmup=0.1).rate(step) for step in range(1, 101)]
     assert rates[:10] == pytest.approx(np.arange(1, 11) / 10)
@@ -120,42 +111,3 @@ def test_under_ddp_pose_length_alone_moves_the_weights_and_the_ranks_stay_equal(
         assert torch.equal(without[name], start)
         if name in ("transformer.blocks.0.qkv.weight", "to_tokens.weight", "backbone.net.conv1.0.weight"):
             assert not torch.equal(first[name], start), name
-
-
-def test_every_batch_has_its_share_of_sources_a_hundred_times_apart():
-    plan = Plan([np.full(1000, 16), np.full(10, 16), np.array([3, 1])], [5, 3, 2], batch_size=40, seed=1)
-    sources = np.concatenate([plan.window(index)[..., 0] for index in range(5)])
-    counts = np.array([np.bincount(batch) for batch in sources])
-    np.testing.assert_allclose(counts.mean(axis=0) / 40, [0.5, 0.3, 0.2], atol=0.001)
-    assert np.abs(counts - [20, 12, 8]).max() <= 1
-
-
-def test_a_pass_shows_each_row_once_in_an_order_that_follows_the_seed():
-    sizes = np.array([16] * 250 + [7, 9] * 6)  # 4096 rows: two windows
-    plan = Plan([sizes], [1], batch_size=32, seed=1)
-    passes = [np.concatenate([plan.window(2 * n), plan.window(2 * n + 1)]).reshape(-1, 3) for n in range(2)]
-    for draws in passes:
-        assert sorted(map(tuple, draws[:, 1:])) == [(group, row) for group, n in enumerate(sizes) for row in range(n)]
-    assert not np.array_equal(*passes)
-    assert len(set(plan.window(0)[0, :, 1])) > 20
-    assert np.array_equal(plan.window(3), replace(plan).window(3))
-    assert not np.array_equal(plan.window(3), replace(plan, seed=2).window(3))
-
-
-WRITER = """
-import itertools, sys
-from handspan.env.location import Location
-for turn in itertools.count():
-    Location(sys.argv[1]).write("latest", bytes([turn % 256]) * 24_000_000)
-"""
-
-
-@pytest.mark.parametrize("remote", [False, True])
-def test_a_kill_during_a_checkpoints_write_leaves_a_whole_one(tmp_path, request, remote):
-    if remote:
-        request.getfixturevalue("s3")
-    folder = store().storage / "run"
-    with running([sys.executable, "-c", WRITER, folder], tmp_path / "log") as writer:
-        wait_until(lambda: folder.read("latest", 1) not in (None, b"\0"), writer)
-    data = folder.read("latest")
-    assert data == data[:1] * 24_000_000

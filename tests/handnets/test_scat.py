@@ -78,19 +78,6 @@ def test_the_consistency_loss_forgives_true_motion_and_a_steady_error_but_not_ji
     assert 0.1 < loss(frozen) == pytest.approx(loss(frozen, 0.5)) == pytest.approx(4 * loss(frozen, 0.125))
 
 
-def test_a_clip_is_consecutive_frames_under_one_augmentation():
-    run = rows_of(ingest_here(synthetic.read(5, clip_share=1), synthetic.ORIGIN))
-
-    def frames(index, count):
-        return [row.sample.frame for row in clip_at(run, index, count)]
-
-    assert (frames(1, 3), frames(4, 3), frames(2, 7)) == ([1, 2, 3], [2, 3, 4], [0, 1, 2, 3, 4, 4, 4])
-    for shake in (0, 0.15):
-        how = Augmentation(frames=2, shake=shake, motion_blur=1)
-        crops = make_batch([[row, row] for row in run], tiny_model().crop, how, np.random.default_rng(0))["crops"]
-        assert np.array_equal(crops[:, 0], crops[:, 1]) == (shake == 0)
-
-
 def test_stills_bring_other_stills_and_are_not_compared(hands):
     stills = rows_of(hands)[:8]
     clips = [clip_at(stills, at, 2) for at in range(4)]
@@ -137,18 +124,3 @@ def test_rows_without_3d_labels_or_side_feed_only_the_losses_they_can(hands):
     assert (values["loss/joints_3d"], values["loss/side"]) == (0, 0)
     assert values["loss/joints_2d"] > 0
     assert all(weight.isfinite().all() for weight in model.parameters())
-
-
-def test_networks_see_right_hands_and_wrong_way_rows_carry_no_pose(hands):
-    from handcore.skeleton import side_of
-
-    batch = make_batch(
-        [[row] for row in rows_of(hands)], tiny_model().crop, Augmentation(wrong_side=0.3), np.random.default_rng(0)
-    )
-    right = batch["is_right"]
-    assert 0.5 < right.mean() < 0.9
-    assert {side_of(joints) for joints in batch["joints_mm"][right]} <= {"right", "unknown"}
-    assert not batch["valid_3d"][~right].any()
-    assert not batch["valid_2d"][~right].any()
-    mirrored = np.linalg.det(batch["axes"][:, 0]) < 0
-    assert np.array_equal(mirrored, np.array([row.sample.side == "left" for row in rows_of(hands)]) == right[:, 0])

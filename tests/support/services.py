@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
+import pytest
 import requests
 
 from helpers import kill_tree, run, wait_until
@@ -62,7 +63,8 @@ def s3_server(folder):
     from botocore.exceptions import BotoCoreError, ClientError
 
     weed = shutil.which("weed")
-    assert weed, "SeaweedFS is not on PATH; `make test` installs it"
+    if not weed:
+        pytest.skip("SeaweedFS's `weed` is not on PATH; `make test` fetches it with micromamba, mamba or conda")
     names = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
     ports = dict(zip(names, free_ports(len(names)), strict=True))
     environment = {
@@ -97,7 +99,8 @@ def s3_server(folder):
 def postgres_server(folder):
     """PostgreSQL, and its URI. `folder` must be reachable by the user `nobody` if this is root."""
     found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
-    assert found, "PostgreSQL's initdb is not on PATH"
+    if not found:
+        pytest.skip("PostgreSQL's initdb is not on PATH")
     tools, [port], options = Path(found).resolve().parent, free_ports(1), {}
     if os.geteuid() == 0:  # which PostgreSQL refuses
         options["user"] = "nobody"

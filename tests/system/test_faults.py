@@ -104,7 +104,8 @@ def test_ingest_counts_a_corrupt_picture(lab, tmp_path):
         write(tmp_path / f"{number}.jpg", picture[:900] if number == 290 else picture)
     lines = [json.dumps({"image": f"{number}.jpg", "joints_px": joints}) for number in range(300)]
     done = run(command("ingest", "table", write(tmp_path / "a.jsonl", "\n".join(lines)), "--name", "own", "--json"))
-    assert (json.loads(done.stdout)["rows"], "290.jpg" in done.stderr) == (299, True)
+    assert json.loads(done.stdout)["rows"] == 299
+    assert "290.jpg" in done.stderr
 
 
 def test_one_run_survives_every_fault(lab, tmp_path):
@@ -170,7 +171,8 @@ def test_a_corrupt_file_is_named_and_registers_nothing(lab):
     data[len(data) // 4] ^= 0xFF
     group.folder.write(group.path, bytes(data))
     done = attempt("train", *TINY, "data.train=rotten", "train.steps=20", "run.register_as=rotten")
-    assert (done.returncode, group.path in done.stderr) == (2, True), done.stderr
+    assert done.returncode == 2, done.stderr
+    assert group.path in done.stderr
     assert not mlflow().search_model_versions("name = 'rotten'")
 
 
@@ -179,7 +181,8 @@ def test_an_ablation_outlives_a_nan_loss(lab, tmp_path):
     keys = [*TINY, "data.train=hands", "train.steps=10", "concurrency=2", "train.cpus_per_worker=1"]
     result = run_json("tune", write(tmp_path / "c.yaml", text), *keys)
     assert [trial["status"] for trial in result["trials"]] == ["failed", "finished"]
-    assert ("diverged" in result["trials"][0]["error"], "| sound | 1 |" in result["table"]) == (True, True)
+    assert "diverged" in result["trials"][0]["error"]
+    assert "| sound | 1 |" in result["table"]
     [version] = mlflow().search_model_versions("name = 'scat-plain'")
     assert version.run_id == result["trials"][1]["run_id"]
 

@@ -8,7 +8,8 @@ def test_the_cluster_file_fits_rays_schema_and_opens_no_port():
 
     config = yaml.safe_load((ROOT / "ray_cluster.yaml").read_text())
     validate_config(config)
-    assert (config["auth_mode"], "security_group" in config["provider"]) == ("token", False)
+    assert config["auth_mode"] == "token"
+    assert "security_group" not in config["provider"]
     template = (ROOT / "infra/aws.yaml").read_text()
     for node in config["available_node_types"].values():
         assert f"InstanceProfileName: {node['node_config']['IamInstanceProfile']['Name']}," in template

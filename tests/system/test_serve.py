@@ -137,7 +137,7 @@ def test_a_server_follows_its_alias_and_survives_faults(photos, tmp_path, cli, m
     assert "a-test-token" not in log.read_text()
 
 
-def test_mistakes_exit_2_before_ray_starts(cli, export_folder, monkeypatch):
+def test_mistakes_exit_2_before_ray_starts(refused, export_folder, monkeypatch):
     monkeypatch.setattr("handspan.cluster.connected", None)
     monkeypatch.delenv("HANDSPAN_TOKEN", raising=False)
     with socket.create_server(("127.0.0.1", 0)) as taken:
@@ -149,5 +149,4 @@ def test_mistakes_exit_2_before_ray_starts(cli, export_folder, monkeypatch):
             ([export_folder, "--min-replicas", 4096], "room for"),
             (["models:/none@champion", "--port", free_ports(1)[0]], "there is no model"),
         ):
-            code, _, error = cli("serve", *arguments)
-            assert (code, cause in error) == (2, True), error
+            assert cause in refused("serve", *arguments)

@@ -69,7 +69,8 @@ def test_submitted_jobs_run_their_own_code_and_their_results_outlive_them(s3, tm
             **options,
         )
         crowded = subprocess.run(command("train", "train.workers=3"), capture_output=True, text=True, **options)
-        assert (crowded.returncode, "--num-cpus 4" in crowded.stderr) == (2, True)
+        assert crowded.returncode == 2, crowded.stderr
+        assert "--num-cpus 4" in crowded.stderr
         scoring = ["evaluate", "models:/scat-small/1", "--data", "hands", "--json"]
         distributed = json.loads(run(command(*scoring), **options).stdout)
 
@@ -120,7 +121,7 @@ def paper_datasets(s3, tmp_path):
     assert store().open("mhp:train").rows == 100 * store().open("ho3d:train").rows
 
 
-def test_scat_paper_survives_a_lost_worker_and_a_killed_driver_as_one_run(paper_datasets, tmp_path, cli):
+def test_scat_paper_survives_a_lost_worker_and_a_killed_driver_as_one_run(paper_datasets, tmp_path, cli, refused):
     keys = [*TINY, "run.name=paper", "train.steps=3", "stages.mixed.train.steps=90", "train.checkpoint_every=5"]
     keys += ["train.log_every=5", "stages.mixed.data.train={freihand: 4, ho3d: 3, stb: 1, mhp: 1, interhand: 1}"]
     log = tmp_path / "first.log"
@@ -137,8 +138,7 @@ def test_scat_paper_survives_a_lost_worker_and_a_killed_driver_as_one_run(paper_
     assert killed_at < 90
     assert f"restarted from step {lost_at}" in log.read_text()
 
-    code, _, err = cli("train", "scat-paper", *keys, "train.learning_rate=0.1")
-    assert (code, "train.learning_rate was 0.0005, now 0.1" in err) == (2, True)
+    assert "train.learning_rate was 0.0005, now 0.1" in refused("train", "scat-paper", *keys, "train.learning_rate=0.1")
     ingest_here(synthetic.read(4), synthetic.ORIGIN, "freihand")  # a newer version, which the run must not see
     second = run(command("train", "scat-paper", *keys, "--json"))
     result = json.loads(second.stdout)

@@ -36,7 +36,9 @@ def test_every_failure_is_listed_with_its_mend_and_no_secret(cli, s3, monkeypatc
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:sesame@127.0.0.1:{port}")
     monkeypatch.setenv("RAY_ADDRESS", f"127.0.0.1:{port}")
     code, out, error = cli("doctor")
-    assert (code, out.count("FAILED"), "sesame" in out + error) == (1, 3, False)
+    assert code == 1, out + error
+    assert out.count("FAILED") == 3
+    assert "sesame" not in out + error
     assert all(mend in out for mend in ("Create it", "Start the server", "unset it"))
 
 

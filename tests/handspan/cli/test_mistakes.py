@@ -5,27 +5,8 @@ import subprocess
 
 import pytest
 
-from handcore.errors import InputError
-from handspan.config.documents import built_in, parse_overrides
-from handspan.config.loading import load_recipe
-from handspan.config.recipe import Train
-from handspan.env.settings import Settings
-from handspan.training.resources import Placement, place
 from helpers import TINY, command, ingested, picture, right_hand, write
 from services import free_ports
-
-
-@pytest.fixture
-def refused(cli, monkeypatch):
-    monkeypatch.setattr("ray.init", lambda *_, **__: pytest.fail("a cluster was started"))
-
-    def run(*arguments):
-        code, out, err = cli(*arguments)
-        assert (code, out) == (2, ""), err
-        [message] = [line for line in err.splitlines() if line.startswith("error: ")]
-        return message
-
-    return run
 
 
 @pytest.mark.parametrize(
@@ -115,59 +96,3 @@ def test_mistakes_show_before_the_slow_imports(mistake):
     assert done.returncode == 2
     assert "pydantic" in imported
     assert not imported & {"torch", "ray", "mlflow"}
-
-
-def test_workers_are_placed_with_a_cpu_to_spare():
-    assert place(Train(), [{"CPU": 2}]) == Placement(1, False, 1, 2)
-    assert place(Train(workers=3), [{"CPU": 0}, {"CPU": 16}, {"CPU": 16}]) == Placement(3, False, 7, 7)
-    assert place(Train(workers=2, cpus_per_worker=0.5), [{"CPU": 2}]).cpus == 0.5
-    assert place(Train(workers=8), [{"CPU": 2}], limits={"CPU": 66, "GPU": 8}).gpu
-    for train, nodes, cause in [
-        (Train(workers=2), [{"CPU": 2}], "--num-cpus 3"),
-        (Train(), [{"CPU": 1}], "--num-cpus 2"),
-        (Train(cpus_per_worker=4), [{"CPU": 3}, {"CPU": 3}], "on one node"),
-        (Train(workers=2), [{"CPU": 8, "GPU": 1}], "too few GPUs"),
-    ]:
-        with pytest.raises(InputError, match=cause):
-            place(train, nodes)
-
-
-def test_a_job_never_keeps_results_in_its_temporary_folder(tmp_path, monkeypatch):
-    folder = tmp_path / "ray/session/runtime_resources/working_dir_files/_ray_pkg_1"
-    folder.mkdir(parents=True)
-    monkeypatch.chdir(folder)
-    monkeypatch.delenv("HANDSPAN_STORAGE")
-    assert Settings.from_environment().storage.uri == str(tmp_path / "state/handspan/handspan-store")
-    monkeypatch.setenv("HANDSPAN_STORAGE", "results")
-    with pytest.raises(InputError, match="temporary folder"):
-        Settings.from_environment()
-
-
-@pytest.mark.parametrize("name", built_in("recipe"))
-def test_every_built_in_recipe_takes_the_common_keys(name):
-    keys = ["data.train=a@2:train", "data.val=b", "train.steps=7", "train.batch_size=4", "run.name=007", "seed=3"]
-    recipe = load_recipe(name, parse_overrides([*keys, "init_from=a"]))
-    assert (recipe.run.name, recipe.run.register_as, recipe.seed) == ("007", name, 3)
-    stages = recipe.all_stages.values()
-    assert {stage.train.steps for stage in stages} == {7}
-    first, *later = stages
-    assert first.train.batch_size == 4
-    assert all(stage.train.batch_size == 4 or stage.data.augment.frames > 1 for stage in later)  # clips have their own
-    assert list(recipe.all_stages.values())[-1].data.train[0].name == "a@2:train"
-
-
-@pytest.mark.parametrize("text", ["{a:train: 3, b: 1}", "[a:train: 3, b]", "[{name: 'a:train', weight: 3}, {name: b}]"])
-def test_weighted_lists(text):
-    sources = load_recipe("scat-paper", parse_overrides([f"stages.mixed.data.train={text}"])).stages["mixed"].data.train
-    assert [(source.name, source.weight) for source in sources] == [("a:train", 3), ("b", 1)]
-
-
-def test_a_recipe_file_extends_another_and_refuses_what_would_be_ignored(tmp_path):
-    path = write(tmp_path / "my recipe.yaml", "extends: scat\ntrain:\n  learning_rate: 2e-4\nmodel.heads: 4\n")
-    recipe = load_recipe(str(path))
-    assert (recipe.train.learning_rate, recipe.train.batch_size, recipe.model["heads"]) == (2e-4, 96, 4)
-    assert recipe.run.register_as == "my-recipe"
-    with pytest.raises(InputError, match="'seed' is given twice"):
-        load_recipe(str(write(path, "seed: 1\nseed: 2")))
-    with pytest.raises(InputError, match="every stage"):
-        load_recipe(str(write(path, "stages: {a: {train: {steps: 5}}}")), {"train.steps": 9})

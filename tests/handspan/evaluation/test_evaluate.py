@@ -86,25 +86,24 @@ def test_a_perfect_ho3d_submission_is_the_publishers_labels_in_their_order(tmp_p
     assert meshes.shape == (2, 778, 3)
 
 
-def test_a_freihand_submission_is_in_metres_and_refuses_gaps(cli, model_folder, tmp_path):
+def test_a_freihand_submission_is_in_metres_and_refuses_gaps(cli, refused, model_folder, tmp_path):
     root = trees.freihand(tmp_path / "f", [0, 1, 2], 3, "evaluation", labelled=False)
     row = rows_of(ingested("freihand", root))[2]
     assert "support no protocol" in cli("evaluate", model_folder, "--data", "data")[2]
     code, _, err = cli("submission", model_folder, "--data", "data", "--out", tmp_path / "pred.zip")
-    assert (code, "expects 3960" in err) == (0, True)
+    assert code == 0, err
+    assert "expects 3960" in err
     [hand] = handspan.load(model_folder).predict(row.image(), row.box_px, row.camera, "right")
     np.testing.assert_allclose(
         next(submitted(tmp_path / "pred.zip"))[2] * 1000, hand.joints_mm + hand.wrist_mm, atol=0.01
     )
     (root / "evaluation/rgb/00000001.jpg").unlink()
     ingested("freihand", root)
-    code, _, err = cli("submission", model_folder, "--data", "data", "--out", tmp_path / "pred.zip")
-    assert (code, "entry 1 is missing" in err) == (2, True)
+    assert "entry 1 is missing" in refused("submission", model_folder, "--data", "data", "--out", tmp_path / "pred.zip")
 
 
-def test_fingertips_are_scored_by_their_own_protocol_only(cli, model_folder, tmp_path):
+def test_fingertips_are_scored_by_their_own_protocol_only(cli, refused, model_folder, tmp_path):
     ingested("dexter", trees.dexter(tmp_path, [right_hand()[4::4]] * 2))
-    code, _, err = cli("evaluate", model_folder, "--data", "data")
-    assert (code, "support: dexter" in err) == (2, True)
+    assert "support: dexter" in refused("evaluate", model_folder, "--data", "data")
     result = json.loads(cli("evaluate", model_folder, "--data", "data", "--protocol", "dexter", "--json")[1])
     assert (len(result["per_joint"]), len(result["pck"]["thresholds"])) == (5, 15)

@@ -1,16 +1,12 @@
 import json
 from dataclasses import replace
 
-import mlflow
-import numpy as np
 import torch
 
 import handspan
 from handcore.lineage import Lineage
-from handdata.rendering.scene import Scene
-from handspan.env.settings import Settings
 from handspan.readers import synthetic
-from helpers import encoded, ingest_here, registered, samples_of, tiny_model, trained_on
+from helpers import ingest_here, registered, samples_of, tiny_model, trained_on
 
 
 def constant(dataset, off_mm=0.0, then_a_detector_on=None):
@@ -28,7 +24,7 @@ def constant(dataset, off_mm=0.0, then_a_detector_on=None):
     return registered(model, Lineage.from_json(lineage))
 
 
-def test_promotion_compares_refuses_and_rolls_back(cli):
+def test_promotion_compares_refuses_and_rolls_back(cli, refused):
     data = ingest_here(synthetic.read(16, clip_share=0), synthetic.ORIGIN, "few", "val")
     assert len(samples_of(data)) == 16
     middling, good, bad, broken = (constant(data, off) for off in (500, 100, 900, torch.nan))
@@ -40,31 +36,25 @@ def test_promotion_compares_refuses_and_rolls_back(cli):
     assert (cli("promote", middling)[0], champion()) == (0, middling)
     code, out, error = cli("promote", bad, "--json")
     [score] = json.loads(out)["scores"]
-    assert (code, "is worse" in error, champion()) == (1, True, middling)
-    assert (score["data"], score["candidate"] > score["champion"] + 300) == ("few@1:val", True)
-    code, _, error = cli("promote", broken, "--force")
-    assert (code, "not finite" in error, champion()) == (2, True, middling)
+    assert code == 1, error
+    assert "is worse" in error
+    assert champion() == middling
+    assert score["data"] == "few@1:val"
+    assert score["candidate"] > score["champion"] + 300
+    assert "not finite" in refused("promote", broken, "--force")
+    assert champion() == middling
     assert (cli("promote", good)[0], cli("promote", good)[0], champion()) == (0, 0, good)
     assert (cli("promote", bad, "--force")[0], champion()) == (0, bad)
     assert (cli("rollback", "hand")[0], champion()) == (0, good)
     assert (cli("rollback", "models:/hand@champion")[0], champion()) == (0, middling)
-    code, _, error = cli("rollback", "hand")
-    assert (code, "no earlier promotion" in error, champion()) == (2, True, middling)
+    assert "no earlier promotion" in refused("rollback", "hand")
+    assert champion() == middling
 
     other = ingest_here(synthetic.read(8, seed=1), synthetic.ORIGIN, "other", "val")
     scores = json.loads(cli("promote", constant(other, then_a_detector_on="scenes"), "--json")[1])["scores"]
     assert [score["data"] for score in scores] == ["few@1:val", "other@1:val"]
     for arguments, cause in (([good, "--alias", "latest"], "--alias"), (["."], "not a registered version")):
-        code, _, error = cli("promote", *arguments)
-        assert (code, cause in error) == (2, True)
-
-
-def test_mlflow_loads_a_version_and_agrees(monkeypatch):
-    uri, image = registered(tiny_model()), Scene(0).render()
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", Settings.from_environment().tracking_uri)
-    hints = {"box": "40,40,180,180", "side": "left", "hand_length": 175.5}
-    [[hand]] = mlflow.pyfunc.load_model(uri).predict({"image": encoded(image, "PNG"), **hints})
-    np.testing.assert_allclose(hand["wrist_mm"], handspan.load(uri).predict(image, **hints)[0].wrist_mm, atol=0.01)
+        assert cause in refused("promote", *arguments)
 
 
 def test_a_score_on_the_candidates_own_training_data_promotes_nothing(cli):

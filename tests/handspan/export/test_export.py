@@ -57,10 +57,12 @@ def test_a_graph_that_disagrees_is_not_written(model_folder, export_folder, tmp_
     save_model({POSE: Part(model)}, tmp_path / "moved")
     monkeypatch.setattr("handnets.packaging.graph.onnx_graph", lambda *_: (export_folder / "pose.onnx").read_bytes())
     code, _, error = cli("export", tmp_path / "moved", "--out", tmp_path / "out")
-    assert (code, "the limit is 0.1" in error, (tmp_path / "out").exists()) == (1, True, False)
+    assert code == 1, error
+    assert "the limit is 0.1" in error
+    assert not (tmp_path / "out").exists()
 
 
-def test_export_refuses_a_used_folder_and_a_broken_model(model_folder, tmp_path, cli):
+def test_export_refuses_a_used_folder_and_a_broken_model(model_folder, tmp_path, refused):
     mine = write(tmp_path / "used/predict.py", "mine")
     write(tmp_path / "labels/export.json", {"format_version": 1, "parts": ["a labelling tool's own file"]})
     model = load_model(model_folder)[POSE].network
@@ -71,8 +73,7 @@ def test_export_refuses_a_used_folder_and_a_broken_model(model_folder, tmp_path,
         (model_folder, "labels", "not an earlier export"),
         (tmp_path / "broken", "new", "not finite"),
     ):
-        code, _, error = cli("export", source, "--out", tmp_path / out)
-        assert (code, cause in error) == (2, True)
+        assert cause in refused("export", source, "--out", tmp_path / out)
     assert (mine.read_text(), (tmp_path / "new").exists()) == ("mine", False)
 
 

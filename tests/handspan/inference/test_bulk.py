@@ -53,8 +53,12 @@ def test_a_bad_picture_fails_alone(export_folder, tmp_path, cli):
     picture(tmp_path / "in/b.jpg", (50, 50))
     code, out, error = cli("predict", export_folder, tmp_path / "in", "--box=100,100,300,300", "--json")
     cut, small, whole = lines_of(out)
-    assert (code, "2 of 3 pictures failed" in error, "a.jpg" in error) == (2, True, True)
-    assert ("cut short" in cut["error"], "outside" in small["error"], len(whole["hands"])) == (True, True, 1)
+    assert code == 2, error
+    assert "2 of 3 pictures failed" in error
+    assert "a.jpg" in error
+    assert "cut short" in cut["error"]
+    assert "outside" in small["error"]
+    assert len(whole["hands"]) == 1
 
 
 @pytest.mark.parametrize(
@@ -75,7 +79,10 @@ def test_mistakes_are_named_and_overwrite_nothing(tmp_path, cli, monkeypatch, ar
     picture(tmp_path / "a.jpg"), (tmp_path / "empty").mkdir()
     kept = write(tmp_path / "kept.csv", "earlier results")
     code, out, error = cli("predict", "no-such-model", *arguments)
-    assert (code, out, cause in error, kept.read_text()) == (2, "", True, "earlier results")
+    assert code == 2, error
+    assert out == ""
+    assert cause in error
+    assert kept.read_text() == "earlier results"
 
 
 @pytest.mark.parametrize("text", ["1.5,2,30,40", " 1.5, 2, 30, 40", "[1.5, 2, 30, 40]", "1.5 2 30 40", "1,5;2;30;40"])
@@ -104,7 +111,8 @@ def test_many_pictures_on_s3_go_through_ray_data_and_agree(model_folder, s3, cli
     monkeypatch.setattr("handspan.inference.bulk.FEW_PICTURES", 10)
     monkeypatch.setattr("handspan.inference.bulk.Work.outcome", None)  # so only Ray's workers can answer
     code, there, error = cli("predict", model_folder, where, "--json")
-    assert (code, "1 of 70 pictures failed" in error) == (2, True)
+    assert code == 2, error
+    assert "1 of 70 pictures failed" in error
     assert [line["image"] for line in lines_of(there)] == [f"{where}/{number}.jpg" for number in range(70)]
     joints = [[hand["joints_mm"] for line in lines_of(text) for hand in line["hands"]] for text in (here, there)]
     np.testing.assert_allclose(*joints, atol=0.05)

@@ -64,7 +64,8 @@ def test_a_video_gives_a_line_for_each_frame_an_overlay_and_a_bvh_file(cli, tmp_
     clip, out = filmed(tmp_path / "a: b.MP4", times_ms=times_ms), tmp_path / "out"
     code, text, log = cli("predict", "m", clip, "--json", "--out", out / "a.csv", "--overlays", out, "--bvh", out)
     lines = lines_of(text)
-    assert (code, "45/45" in log) == (0, True)
+    assert code == 0, log
+    assert "45/45" in log
     assert [(line["frame"], round(1000 * line["time_s"])) for line in lines] == list(enumerate(times_ms))
     assert {(hand["track_id"], hand["side"]) for line in lines for hand in line["hands"]} == {(1, "right")}
 
@@ -172,7 +173,9 @@ def test_a_truncated_video_keeps_its_frames_and_says_where_it_broke(name, how, k
     )
     code, _, error = cli("predict", "m", cut, picture, "--out", out / "a.jsonl", "--overlays", out, "--bvh", out)
     *whole, broken, after = lines_of((out / "a.jsonl").read_text())
-    assert (code, 10 < len(whole) < 45, len(after["hands"])) == (2, True, 1)
+    assert code == 2
+    assert 10 < len(whole) < 45
+    assert len(after["hands"]) == 1
     assert f"after frame {len(whole) - 1}, at {(len(whole) - 1) / 25:.2f} s" in broken["error"]
     assert broken["error"] in error
     assert len(frames_of(out / f"{name}.overlay.mp4")) == len(whole)
@@ -194,9 +197,11 @@ def test_what_is_no_video_is_named(cli, tmp_path):
     whole = filmed(tmp_path / "whole.mp4")
     for data in (b"", b"words", whole.read_bytes()[:3000], b"ffconcat version 1.0\nfile whole.mp4\n"):
         code, _, error = cli("predict", "m", write(tmp_path / "a.mp4", data))
-        assert (code, "a.mp4: not a video" in error) == (2, True)
+        assert code == 2, error
+        assert "a.mp4: not a video" in error
     code, _, error = cli("predict", "m", "webcam:9999")
-    assert (code, "webcam cannot be opened" in error) == (2, True)
+    assert code == 2, error
+    assert "webcam cannot be opened" in error
 
 
 def test_a_summary_names_each_track_and_a_video_on_s3_is_read(s3, cli, tmp_path):

@@ -191,7 +191,9 @@ def test_check_gives_its_findings_when_storage_cannot_be_written(folder, cli):
     dataset = ingested("coco", coco(folder / "l.json", joints_mm=MM / 1000, intrinsics=[600, 600, 320, 240]))
     dataset.folder.write("checks", b"a file where its folder would be")
     code, out, error = cli("data", "check", "data")
-    assert (code, "look like metres" in out, "not drawn" in error) == (1, True, True), error
+    assert code == 1, error
+    assert "look like metres" in out
+    assert "not drawn" in error
 
 
 def test_numbered_hands_keep_their_own_sides(folder):

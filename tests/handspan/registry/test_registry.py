@@ -36,7 +36,8 @@ def test_a_servers_password_is_sent_and_never_shown(monkeypatch, capfd):
             handspan.load("models:/hand@champion")
         server.shutdown()
     shown = "".join(capfd.readouterr()) + str(error.value)
-    assert ("View run" in shown, "sesame" in shown) == (True, False)
+    assert "View run" in shown
+    assert "sesame" not in shown
     assert set(heard) == {"Basic " + base64.b64encode(b"me:sesame!").decode()}
 
 

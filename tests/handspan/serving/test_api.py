@@ -124,14 +124,16 @@ def test_an_iphones_picture_comes_upright():
 )
 def test_bad_requests_name_their_cause(predictor, data, fields, status, cause):
     reply = post(client_of(predictor), data, **fields)
-    assert (reply.status_code, cause in reply.json()["detail"]) == (status, True), reply.text
+    assert reply.status_code == status, reply.text
+    assert cause in reply.json()["detail"]
 
 
 def test_a_path_is_never_opened(predictor, tmp_path):
     path = str(write(tmp_path / "a.png", PNG))
     for options in ({"data": {"image": path}}, {"json": {"image": path}}, {"content": PNG}):
         reply = client_of(predictor).post("/v1/predict", **options)
-        assert (reply.status_code, "uploaded file" in reply.json()["detail"]) == (422, True)
+        assert reply.status_code == 422, reply.json()["detail"]
+        assert "uploaded file" in reply.json()["detail"]
 
 
 def test_too_many_bytes_are_refused_stated_or_not(predictor):
@@ -139,7 +141,8 @@ def test_too_many_bytes_are_refused_stated_or_not(predictor):
     stated = client.post("/v1/predict", content=b"", headers=headers | {"content-length": str(2 * MAX_BYTES)})
     chunks = [b'--b\r\nContent-Disposition: form-data; name="image"; filename="a"\r\n\r\n', *[bytes(10**6)] * 90]
     for reply in (stated, client.post("/v1/predict", content=iter(chunks), headers=headers)):
-        assert (reply.status_code, "80 MB" in reply.json()["detail"]) == (413, True)
+        assert reply.status_code == 413, reply.json()["detail"]
+        assert "80 MB" in reply.json()["detail"]
 
 
 def test_a_batch_survives_one_failure_and_a_change_of_model(predictor):

@@ -133,14 +133,12 @@ def test_a_key_on_the_command_line_is_fixed_not_searched():
         ("spaec: {seed: [1]}", "", "Did you mean 'space'?"),
     ],
 )
-def test_a_bad_campaign_exits_2_before_anything_starts(
-    cli, hands, tmp_path, storage, monkeypatch, text, arguments, cause
-):
-    monkeypatch.setattr("ray.init", lambda *_, **__: pytest.fail("a cluster was started"))
+def test_a_bad_campaign_exits_2_before_anything_starts(refused, hands, tmp_path, storage, text, arguments, cause):
     ingest_here(synthetic.read(2), synthetic.ORIGIN, "final", "test")
     keys = "\n".join(f"  {key.replace('=', ': ')}" for key in [*TINY, "data.train=hands"])
-    code, _, err = cli("tune", write(tmp_path / "c.yaml", f"recipe: scat\nset:\n{keys}\n{text}"), *arguments.split())
-    assert (code, cause in err) == (2, True), err
+    assert cause in refused(
+        "tune", write(tmp_path / "c.yaml", f"recipe: scat\nset:\n{keys}\n{text}"), *arguments.split()
+    )
     assert not (storage / "campaigns").exists()
 
 
