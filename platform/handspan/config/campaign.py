@@ -80,7 +80,7 @@ class Campaign:
         runs = [(name, {**(keys or {}), "seed": seed}) for seed in seeds for name, keys in self.spec.variants.items()]
         return runs[: self.budget]
 
-    def corners(self) -> Iterator[tuple[str, Params]]:
+    def boundary_configs(self) -> Iterator[tuple[str, Params]]:
         """The recipe's own settings, every variant, every choice and both ends of every range, each named."""
         yield "recipe", {}
         for name, keys in self.spec.variants.items():
@@ -117,7 +117,7 @@ def load_campaign(name: str, overrides: Mapping[str, Any] | None = None) -> Camp
     for layer in ({"data.objective": spec.objective}, spec.set, recipe_keys):
         base = merged(base, layer)
     campaign = Campaign(name_from(path), spec.model_copy(update={"space": space}), base)
-    for where, params in campaign.corners():
+    for where, params in campaign.boundary_configs():
         if fixed := [key for key in params if key.startswith(("run.", "data.val", "data.objective"))]:
             raise InputError(f"{where}: {fixed[0]} must be the same in every trial, or they cannot be compared")
         if unscored := [key for key in params if key.startswith("finder")]:

@@ -13,7 +13,7 @@ from handspan.config.campaign import Campaign
 from handspan.config.recipe import Recipe
 from handspan.env.location import Location
 from handspan.training.record import defining, differences
-from handspan.tuning.trials import Ledger
+from handspan.tuning.trials import CampaignState
 
 # Format 1 stored only a hash: of these keys, and of any later one that was not at its default. The list never grows.
 _FORMAT_1_KEYS = re.compile(
@@ -35,26 +35,26 @@ def name_of(campaign: Campaign, campaigns: Location) -> str:
         return name
     for name in campaigns.names():
         if re.fullmatch(rf"{re.escape(campaign.name)}-[0-9a-f]{{8}}", name):
-            ledger = Ledger.read(campaigns / name)
-            if ledger and not _changes(campaign, ledger):
+            state = CampaignState.read(campaigns / name)
+            if state and not _changes(campaign, state):
                 return name
     return f"{campaign.name}-{_digest(campaign, _trial_keys(campaign.recipe({})))[:8]}"
 
 
-def require_same(campaign: Campaign, ledger: Ledger, name: str) -> None:
-    if changes := _changes(campaign, ledger):
+def require_same(campaign: Campaign, state: CampaignState, name: str) -> None:
+    if changes := _changes(campaign, state):
         raise InputError(
             f"run.name={name} exists with another campaign: {'; '.join(changes[:5])}. "
             "Repeat that one, or use another run.name."
         )
 
 
-def _changes(campaign: Campaign, ledger: Ledger) -> list[str]:
-    if ledger.config is None:
-        return [] if ledger.definition == _format_1_digest(campaign) else ["its config differs"]
+def _changes(campaign: Campaign, state: CampaignState) -> list[str]:
+    if state.config is None:
+        return [] if state.definition == _format_1_digest(campaign) else ["its config differs"]
     # Through today's Recipe, so that keys added since the campaign began take their defaults.
-    before = _trial_keys(Recipe.model_validate(ledger.config["recipe"])) | {
-        k: ledger.config[k] for k in _varied(campaign)
+    before = _trial_keys(Recipe.model_validate(state.config["recipe"])) | {
+        k: state.config[k] for k in _varied(campaign)
     }
     return differences(before, _trial_keys(campaign.recipe({})) | _varied(campaign))
 

@@ -10,7 +10,7 @@ from typing import Any
 from ray.tune.schedulers import ASHAScheduler, FIFOScheduler
 
 from handspan.env.location import Location
-from handspan.tuning.book import Book
+from handspan.tuning.runner import CampaignRunner
 
 _MARKER = "pruned"
 _NEVER = 10**12  # trials end themselves at their last step
@@ -21,12 +21,12 @@ def is_pruned(folder: Location) -> bool:
 
 
 class Pruner(FIFOScheduler):
-    def __init__(self, book: Book) -> None:
+    def __init__(self, runner: CampaignRunner) -> None:
         super().__init__()
-        self._folder_of, self._known = book.folder_of, set[int]()
-        self._trials = book.ledger.trials
+        self._folder_of, self._known = runner.folder_of, set[int]()
+        self._trials = runner.state.trials
         self._asha: Any = ASHAScheduler(
-            "step", "cost", "min", max_t=_NEVER, grace_period=book.grace_steps(), reduction_factor=2
+            "step", "cost", "min", max_t=_NEVER, grace_period=runner.grace_steps(), reduction_factor=2
         )
         for trial in self._trials:  # after a resume, new trials must still beat the earlier ones at each rung
             for step, cost in trial.history:

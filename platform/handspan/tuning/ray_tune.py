@@ -1,4 +1,4 @@
-"""The Ray Tune adapter: a searcher that asks the book, a trial that trains, and a callback that tells the book."""
+"""The Ray Tune adapter: a searcher that asks for the next trial, a trial that trains, and a callback that records."""
 
 import logging
 import os
@@ -15,12 +15,12 @@ from handspan.env.console import say
 from handspan.training.driver import Driver
 from handspan.training.record import RunRecord
 from handspan.training.start import Start
-from handspan.tuning.book import Book
 from handspan.tuning.pruning import Pruner, is_pruned
+from handspan.tuning.runner import CampaignRunner
 from handspan.tuning.search import next_trial
 
 
-def run_trials(book: Book) -> None:
+def run_trials(runner: CampaignRunner) -> None:
     """Runs the interrupted trials, then new ones until the budget is spent."""
     for name in (
         "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS",
@@ -36,75 +36,84 @@ def run_trials(book: Book) -> None:
         tune.Tuner(
             tune.with_resources(_trial, here),
             tune_config=tune.TuneConfig(
-                search_alg=_Searcher(book),
-                scheduler=Pruner(book) if book.campaign.searches else None,
-                num_samples=book.campaign.budget,
-                max_concurrent_trials=book.campaign.spec.concurrency,
+                search_alg=_Searcher(runner),
+                scheduler=Pruner(runner) if runner.campaign.searches else None,
+                num_samples=runner.campaign.budget,
+                max_concurrent_trials=runner.campaign.spec.concurrency,
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
-            run_config=tune.RunConfig(storage_path=scratch, callbacks=[_Bookkeeper(book)], verbose=0),
+            run_config=tune.RunConfig(storage_path=scratch, callbacks=[_Recorder(runner)], verbose=0),
         ).fit()
 
 
 class _Holder:
-    """Tune pickles its searcher and callbacks for a restore that is never used; the book stays behind."""
+    """Tune pickles its searcher and callbacks for a restore that is never used; the runner stays behind."""
 
-    book: Book
+    runner: CampaignRunner
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "book"}
+        return {key: value for key, value in vars(self).items() if key != "runner"}
 
 
 class _Searcher(_Holder, tune.search.Searcher):
-    def __init__(self, book: Book) -> None:
+    def __init__(self, runner: CampaignRunner) -> None:
         super().__init__(metric="cost", mode="min")
-        self.book, self._interrupted = book, [trial.number for trial in book.ledger.trials if trial.status == "running"]
+        self.runner, self._interrupted = (
+            runner,
+            [trial.number for trial in runner.state.trials if trial.status == "running"],
+        )
 
     def suggest(self, trial_id: str) -> Any:
-        book, trials = self.book, self.book.ledger.trials
+        runner, trials = self.runner, self.runner.state.trials
         if self._interrupted:
             trial = trials[self._interrupted.pop(0)]
-        elif new := next_trial(book.campaign, trials):
+        elif new := next_trial(runner.campaign, trials):
             trials.append(trial := new)
-            book.save()
+            runner.save()
         else:
             return self.FINISHED
         say(f"trial {trial.number} starts: {' '.join(f'{key}={value}' for key, value in trial.params.items())}")
-        work = (book.recipe_of(trial), book.settings, book.folder_of(trial), book.ledger.pins, book.tags_of(trial))
+        work = (
+            runner.recipe_of(trial),
+            runner.settings,
+            runner.folder_of(trial),
+            runner.state.pins,
+            runner.tags_of(trial),
+        )
         return {
             "number": trial.number,
-            "at_once": book.campaign.spec.concurrency,
+            "at_once": runner.campaign.spec.concurrency,
             "work": ray.cloudpickle.dumps(work),
         }
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        """The bookkeeper records it."""
+        """The callback records it."""
 
     def save(self, checkpoint_path: str) -> None:
-        """The ledger is the only state."""
+        """The campaign's own state is all that it needs."""
 
 
-class _Bookkeeper(_Holder, tune.Callback):
-    def __init__(self, book: Book) -> None:
-        self.book = book
+class _Recorder(_Holder, tune.Callback):
+    def __init__(self, runner: CampaignRunner) -> None:
+        self.runner = runner
 
     def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **info: Any) -> None:
-        mine = self.book.ledger.trials[trial.config["number"]]
+        mine = self.runner.state.trials[trial.config["number"]]
         if "cost" in result:
             mine.record(result["step"], dict(result["scores"]))
             say(f"trial {mine.number}: val {abs(result['cost']):.4g} at step {result['step']}")
         if "status" in result:
             mine.status, mine.error = result["status"], result.get("error")
-            self.book.close(mine)  # now, before another trial's end sweeps its folder
-        self.book.save()
+            self.runner.close(mine)  # now, before another trial's end sweeps its folder
+        self.runner.save()
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        self.book.finish(self.book.ledger.trials[trial.config["number"]])
+        self.runner.finish(self.runner.state.trials[trial.config["number"]])
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        mine = self.book.ledger.trials[trial.config["number"]]
+        mine = self.runner.state.trials[trial.config["number"]]
         mine.status, mine.error = "failed", str(trial.get_error() or "its process died").strip().splitlines()[-1]
-        self.book.finish(mine)
+        self.runner.finish(mine)
 
 
 def _trial(config: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""A campaign's trials, as storage remembers them. This ledger, not Ray's state, is what a campaign resumes from."""
+"""A campaign's trials, as storage remembers them. A campaign resumes from this, and not from Ray Tune's own files."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
@@ -36,7 +36,7 @@ class Trial:
 
 
 @dataclass
-class Ledger:
+class CampaignState:
     run_id: str
     pins: dict[str, int]
     config: dict[str, Any] | None = None  # the recipe, the space and the variants
@@ -44,7 +44,7 @@ class Ledger:
     definition: str | None = None  # a hash of the config
 
     @classmethod
-    def read(cls, folder: Location) -> "Ledger | None":
+    def read(cls, folder: Location) -> "CampaignState | None":
         if (values := read_record(folder, _FILE, FORMAT_VERSION)) is None:
             return None
         return cls(trials=[Trial(**trial) for trial in values.pop("trials")], **values)

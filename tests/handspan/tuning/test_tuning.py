@@ -22,11 +22,11 @@ from handspan.training.inputs import pin, recipe_inputs
 from handspan.training.stages import stage_jobs
 from handspan.training.start import Start
 from handspan.tuning import identity
-from handspan.tuning.book import Book
 from handspan.tuning.pruning import Pruner, is_pruned
+from handspan.tuning.runner import CampaignRunner
 from handspan.tuning.search import next_trial
 from handspan.tuning.tables import result_files
-from handspan.tuning.trials import Ledger, Trial
+from handspan.tuning.trials import CampaignState, Trial
 from helpers import TINY, command, ingest_here, run_json, store, wait_until, write
 from services import running
 
@@ -82,8 +82,8 @@ def test_a_campaign_is_found_again_by_its_config_though_recipes_gain_keys(tmp_pa
     path = str(write(tmp_path / "c.yaml", "recipe: scat\nspace: {model.heads: [2, 4]}"))
     campaigns, config = store().storage / "campaigns", identity.config_of(load_campaign(path))
     del config["recipe"]["data"]["augment"]["shake"]  # as if it were stored before that key existed
-    ledger = Ledger("", {}, config)
-    ledger.write(campaigns / "c-0123abcd")
+    state = CampaignState("", {}, config)
+    state.write(campaigns / "c-0123abcd")
 
     for same in ({}, {"trials": 40}, {"train.workers": 2}, {"finder.train.steps": 5}):
         assert identity.name_of(load_campaign(path, same), campaigns) == "c-0123abcd"
@@ -91,20 +91,20 @@ def test_a_campaign_is_found_again_by_its_config_though_recipes_gain_keys(tmp_pa
         other = load_campaign(path, {key: value})
         assert identity.name_of(other, campaigns) != "c-0123abcd"
         with pytest.raises(InputError, match=f"another campaign: {key.removesuffix('.model.heads')} was"):
-            identity.require_same(other, ledger, "c")
+            identity.require_same(other, state, "c")
 
 
 def test_asha_spares_the_grace_period_and_remembers_earlier_trials(hands, tmp_path):
     keys = {"data.train": "hands", "train.steps": 100, "train.warmup": 0.4, "model.pretrained": False}
     campaign, folder = load_campaign("scat-search", keys), store().storage / "c"
     trials = [Trial(0, {}, status="finished", history=[(25, 5.0), (50, 5.0), (100, 5.0)]), Trial(1, {}), Trial(2, {})]
-    ledger = Ledger("", pin(campaign.recipe({}), store()), trials=trials)
-    book = Book(campaign, "c", Settings.from_environment(), folder, ledger, None)
-    pruner = Pruner(book)
+    state = CampaignState("", pin(campaign.recipe({}), store()), trials=trials)
+    runner = CampaignRunner(campaign, "c", Settings.from_environment(), folder, state, None)
+    pruner = Pruner(runner)
 
     def pruned(number, step, cost):
         pruner.on_trial_result(None, SimpleNamespace(config={"number": number}), {"step": step, "cost": cost})
-        return is_pruned(book.folder_of(trials[number]))
+        return is_pruned(runner.folder_of(trials[number]))
 
     assert [pruned(1, 40, 9), pruned(1, 50, 9), pruned(2, 50, 4), pruned(2, 90, 6)] == [False, True, False, True]
 
@@ -171,11 +171,11 @@ def test_a_campaign_outlives_its_driver_and_a_diverged_trial(hands, tmp_path, st
     folder = store().storage / "campaigns/c"
     with running(command(*arguments), tmp_path / "log") as driver:
         wait_until(lambda: (storage / "campaigns/c/trials/1/run.json").exists(), driver)
-    before, interrupted = Ledger.read(folder), json.loads(folder.read("trials/1/run.json"))["run_id"]
+    before, interrupted = CampaignState.read(folder), json.loads(folder.read("trials/1/run.json"))["run_id"]
     assert [trial.status for trial in before.trials] == ["finished", "running"]
 
     result = run_json(*arguments)
-    assert Ledger.read(folder).trials[0] == before.trials[0]
+    assert CampaignState.read(folder).trials[0] == before.trials[0]
     assert (result["run_id"], result["trials"][1]["run_id"]) == (before.run_id, interrupted)
     statuses = {trial["params"]["train.learning_rate"]: trial["status"] for trial in result["trials"]}
     assert statuses == {3e-3: "finished", 1e30: "failed", 1e-9: "pruned"}

@@ -1,4 +1,4 @@
-"""A campaign's books, kept by its driver: the ledger, the MLflow runs, and which checkpoints stay."""
+"""What a campaign's driver keeps up to date: the stored state, the MLflow runs, and which checkpoints stay."""
 
 import math
 from dataclasses import dataclass
@@ -13,26 +13,26 @@ from handspan.registry.runs import RunLog
 from handspan.store.datasets import Store
 from handspan.training.inputs import recipe_inputs
 from handspan.training.record import RunRecord
-from handspan.tuning.trials import Ledger, Trial
+from handspan.tuning.trials import CampaignState, Trial
 
 _MLFLOW_STATUS = {"finished": "FINISHED", "pruned": "KILLED", "failed": "FAILED", "running": "KILLED"}
 _SEARCH_VALIDATIONS = 8
 
 
 @dataclass
-class Book:
+class CampaignRunner:
     campaign: Campaign
     name: str
     settings: Settings
     folder: Location
-    ledger: Ledger
+    state: CampaignState
     log: RunLog
 
     def folder_of(self, trial: Trial) -> Location:
         return self.folder / "trials" / str(trial.number)
 
     def steps_of(self, recipe: Recipe) -> dict[str, int]:
-        inputs = recipe_inputs(recipe, Store(self.settings.storage), self.ledger.pins)
+        inputs = recipe_inputs(recipe, Store(self.settings.storage), self.state.pins)
         return {name: inputs[name].steps(stage.train) for name, stage in recipe.all_stages.items()}
 
     def recipe_of(self, trial: Trial) -> Recipe:
@@ -53,14 +53,14 @@ class Book:
             warmup = list(recipe.all_stages.values())[-1].train.warmup
             return sum(before) + max(math.ceil(warmup * steps) + 1, math.ceil(self.campaign.spec.grace * steps))
 
-        return max(grace(params) for _, params in self.campaign.corners())
+        return max(grace(params) for _, params in self.campaign.boundary_configs())
 
     def tags_of(self, trial: Trial) -> dict[str, str]:
         variant = {"handspan.variant": trial.variant} if trial.variant else {}
-        return {"mlflow.parentRunId": self.ledger.run_id, "handspan.trial": str(trial.number), **variant}
+        return {"mlflow.parentRunId": self.state.run_id, "handspan.trial": str(trial.number), **variant}
 
     def save(self) -> None:
-        self.ledger.write(self.folder)
+        self.state.write(self.folder)
 
     def close(self, trial: Trial) -> None:
         """Ends a trial's MLflow run with its status, and writes it down. Its own process may be dead by now."""
@@ -87,6 +87,6 @@ class Book:
     def sweep(self) -> None:
         """Deletes the files of every trial that has ended and cannot win."""
         present = (self.folder / "trials").names()
-        for trial in self.ledger.trials:
-            if str(trial.number) in present and trial.status != "running" and trial is not self.ledger.leader:
+        for trial in self.state.trials:
+            if str(trial.number) in present and trial.status != "running" and trial is not self.state.leader:
                 self.folder_of(trial).delete()
