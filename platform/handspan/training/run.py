@@ -9,6 +9,7 @@ from typing import Any
 
 from handspan.config.recipe import Recipe, settings_json
 from handspan.env.console import say
+from handspan.env.lease import lease
 from handspan.env.location import Location, require_empty_folder
 from handspan.env.settings import Settings
 from handspan.training.launch import check_recipes, launched, pinned
@@ -20,6 +21,12 @@ def train(recipe: Recipe, settings: Settings, out: Path | None = None) -> dict[s
     stamp = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
     name = recipe.run.name or f"{recipe.run.register_as[:100]}-{stamp}"
     recipe, folder = recipe.named(name), _folder(name, settings)
+    with lease(folder):
+        return _train(recipe, settings, folder, out)
+
+
+def _train(recipe: Recipe, settings: Settings, folder: Location, out: Path | None) -> dict[str, Any]:
+    name = recipe.run.name
     if record := RunRecord.read(folder):
         recipe = record.resumed(recipe)
         if record.result:
