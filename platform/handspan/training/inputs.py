@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from handcore.cards import POSE
 from handcore.errors import InputError
 from handcore.skeleton import known
 from handdata.metrics import consecutive_triples
 from handdata.protocols import Protocol, first_supported, protocol_named
-from handdata.sample import Row
-from handspan.config.recipe import Data, Recipe, Train, Validation
+from handdata.sample import Row, Sample
+from handspan.config.recipe import Data, Recipe, Stage, Train, Validation
 from handspan.store.checks import unit_problem
 from handspan.store.datasets import Dataset, Reference, Store
 from handspan.store.reading import read_rows, spread
@@ -70,7 +71,11 @@ def pin(recipe: Recipe, store: Store, pending: Collection[str] = ()) -> Pins:
 
 
 def recipe_inputs(recipe: Recipe, store: Store, pins: Pins) -> dict[str, StageInputs]:
-    return {name: _inputs(stage.data, store, frozenset(pins.items())) for name, stage in recipe.every_stage.items()}
+    def data_of(stage: Stage) -> Data:
+        """Another part inherits the pose network's objective, and has no use for it."""
+        return stage.data if stage.part == POSE else stage.data.model_copy(update={"objective": None})
+
+    return {name: _inputs(data_of(stage), store, frozenset(pins.items())) for name, stage in recipe.every_stage.items()}
 
 
 def label_sample(dataset: Dataset) -> list[Row]:
@@ -87,8 +92,8 @@ def _inputs(data: Data, store: Store, pins: frozenset[tuple[str, int]]) -> Stage
         reference = Reference.parse(text)
         return store.open(str(replace(reference, version=reference.version or dict(pins)[reference.name])), prefer)
 
-    def named(entries: tuple[Validation, ...], decides: bool, *prefer: str) -> list[Scored]:
-        return [_scored(pinned(entry.name, *prefer), entry.protocol, data, decides) for entry in entries]
+    def named(entries: tuple[Validation, ...], *prefer: str) -> list[Scored]:
+        return [_watched(pinned(entry.name, *prefer), entry.protocol, data) for entry in entries]
 
     sources = [pinned(source.name, "train") for source in data.train]
     labels = list(map(label_sample, sources))
@@ -100,16 +105,16 @@ def _inputs(data: Data, store: Store, pins: frozenset[tuple[str, int]]) -> Stage
     if not any(rows[0].sample.has_hand for rows in labels):
         raise InputError("data.train has only photos with no hand: add a dataset of hands")
 
-    scored = named(data.val, True, "val") or [
-        _scored(replace(source, split="val"), None, data, True)
+    scored = named(data.val, "val") or [
+        _watched(replace(source, split="val"), None, data)
         for source, rows in zip(sources, labels, strict=True)
         if source.split == "train" and "val" in source.manifest.counts and rows[0].sample.has_hand
     ]
     # Millimetres and per cent cannot be averaged, so 2D scores decide only where there are no others.
-    if any(one.protocol.space == "3d" for one in scored):
-        scored = [one if one.protocol.space == "3d" else replace(one, objective=None) for one in scored]
-        scored.sort(key=lambda one: one.objective is None)
-    scored += named(data.watch, False, "val", "test", "train")
+    space = "3d" if any(one.protocol.space == "3d" for one in scored) else "2d"
+    scored = [_deciding(one, data) if one.protocol.space == space else one for one in scored]
+    scored.sort(key=lambda one: one.objective is None)
+    scored += named(data.watch, "val", "test", "train")
     weights = [source.weight for source in data.train]
     mixed_in = [(name.removeprefix(REHEARSED), version) for name, version in pins if name.startswith(REHEARSED)]
     for name, version in mixed_in if data.share_3d and not any(map(has_3d_labels, labels)) else ():
@@ -119,15 +124,21 @@ def _inputs(data: Data, store: Store, pins: frozenset[tuple[str, int]]) -> Stage
     return StageInputs(sources, weights, labels, scored)
 
 
-def _scored(dataset: Dataset, protocol: str | None, data: Data, decides: bool) -> Scored:
-    samples = [row.sample for row in read_rows(spread(dataset.row_groups, data.val_rows), pictures=False)]
+def _samples(dataset: Dataset, data: Data) -> list[Sample]:
+    return [row.sample for row in read_rows(spread(dataset.row_groups, data.val_rows), pictures=False)]
+
+
+def _watched(dataset: Dataset, protocol: str | None, data: Data) -> Scored:
+    samples = _samples(dataset, data)
     chosen = protocol_named(protocol) if protocol else first_supported(samples, str(dataset))
     chosen.require(samples, str(dataset))
-    if not decides:
-        return Scored(dataset, chosen, None)
-    objective = data.objective or chosen.objective
-    if objective == "accel_mm" and not len(consecutive_triples(samples)):
-        raise InputError(f"the objective accel_mm needs consecutive frames, and {dataset} has none")
-    if objective.endswith("_mm") and chosen.space == "2d":
+    return Scored(dataset, chosen, None)
+
+
+def _deciding(scored: Scored, data: Data) -> Scored:
+    dataset, objective = scored.dataset, data.objective or scored.protocol.objective
+    if scored.protocol.space == "2d" and (objective.endswith("_mm") or objective == "pa_auc"):
         raise InputError(f"the objective {objective} needs 3D labels, and {dataset} is scored in 2D")
-    return Scored(dataset, chosen, objective)
+    if objective == "accel_mm" and not len(consecutive_triples(_samples(dataset, data))):
+        raise InputError(f"the objective accel_mm needs consecutive frames, and {dataset} has none")
+    return replace(scored, objective=objective)
