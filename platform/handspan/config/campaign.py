@@ -13,6 +13,7 @@ from handspan.config.loading import checked_recipe, explained, recipe_document
 from handspan.config.recipe import Count, Objective, Recipe, Section
 
 Params = dict[str, Any]  # recipe keys, dotted, to values
+_SEARCH_TRIALS = 12
 
 
 class Range(Section):
@@ -65,8 +66,10 @@ class Campaign:
 
     @property
     def budget(self) -> int:
-        whole = 12 if self.searches else len(self.spec.variants) * self.spec.seeds
-        return self.spec.trials or whole if self.searches else min(self.spec.trials or whole, whole)
+        if self.searches:
+            return self.spec.trials or _SEARCH_TRIALS
+        whole = len(self.spec.variants) * self.spec.seeds
+        return min(self.spec.trials or whole, whole)
 
     def document(self, params: Params) -> Document:
         return merged(self.base, params)

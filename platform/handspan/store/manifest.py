@@ -3,13 +3,10 @@
 from collections import Counter
 from dataclasses import asdict, dataclass
 
-from pydantic import TypeAdapter, ValidationError
-
-from handcore.errors import InputError
 from handdata.items import Origin
 from handdata.sample import SPLITS
 from handspan.env.location import Location
-from handspan.env.records import encode_record, read_record
+from handspan.env.records import encode_record, read_typed_record
 
 FORMAT_VERSION = 2  # 1 does not say who made the labels, and its rows have no capture, pose, time or confidence
 
@@ -39,15 +36,9 @@ class Manifest:
         return {split: rows[split] for split in SPLITS if rows[split]}
 
     def encode(self) -> bytes:
+        # `counts` is for other programs.
         return encode_record({"counts": self.counts, **asdict(self)}, FORMAT_VERSION)
 
     @classmethod
     def read(cls, folder: Location, name: str) -> "Manifest | None":
-        if (values := read_record(folder, name, FORMAT_VERSION)) is None:
-            return None
-        try:
-            return TypeAdapter(cls).validate_python(values)  # it ignores `counts`, which is for other programs
-        except ValidationError as error:
-            first = error.errors()[0]
-            cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-            raise InputError(f"{folder}/{name} is damaged ({cause}); restore it from a copy") from None
+        return read_typed_record(cls, folder, name, FORMAT_VERSION)

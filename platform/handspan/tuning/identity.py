@@ -9,6 +9,7 @@ import re
 from typing import Any
 
 from handcore.errors import InputError
+from handnets.parts import PARTS
 from handspan.config.campaign import Campaign
 from handspan.config.recipe import Recipe
 from handspan.env.location import Location
@@ -49,6 +50,11 @@ def require_same(campaign: Campaign, state: CampaignState, name: str) -> None:
         )
 
 
+def winner_keys(recipe: Recipe) -> dict[str, Any]:
+    """The keys of the parts that only the winner trains: all but the pose network."""
+    return {key: value for key, value in defining(recipe).items() if key.split(".")[0] in PARTS}
+
+
 def _changes(campaign: Campaign, state: CampaignState) -> list[str]:
     if state.config is None:
         return [] if state.definition == _format_1_digest(campaign) else ["its config differs"]
@@ -64,7 +70,8 @@ def _varied(campaign: Campaign) -> dict[str, Any]:
 
 
 def _trial_keys(recipe: Recipe) -> dict[str, Any]:
-    return {key: value for key, value in defining(recipe).items() if key.split(".")[0] != "finder"}
+    unused = winner_keys(recipe)
+    return {key: value for key, value in defining(recipe).items() if key not in unused}
 
 
 def _digest(campaign: Campaign, keys: dict[str, Any]) -> str:

@@ -37,7 +37,6 @@ def run_trials(runner: CampaignRunner) -> None:
             tune.with_resources(_trial, here),
             tune_config=tune.TuneConfig(
                 search_alg=_Searcher(runner),
-                scheduler=Pruner(runner) if runner.campaign.searches else None,
                 num_samples=runner.campaign.budget,
                 max_concurrent_trials=runner.campaign.spec.concurrency,
                 trial_dirname_creator=lambda trial: trial.trial_id,
@@ -47,12 +46,12 @@ def run_trials(runner: CampaignRunner) -> None:
 
 
 class _Holder:
-    """Tune pickles its searcher and callbacks for a restore that is never used; the runner stays behind."""
+    """Tune pickles its searcher and callbacks for a restore that is never used; the runner and pruner stay behind."""
 
     runner: CampaignRunner
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "runner"}
+        return {key: value for key, value in vars(self).items() if key not in ("runner", "pruner")}
 
 
 class _Searcher(_Holder, tune.search.Searcher):
@@ -96,12 +95,15 @@ class _Searcher(_Holder, tune.search.Searcher):
 class _Recorder(_Holder, tune.Callback):
     def __init__(self, runner: CampaignRunner) -> None:
         self.runner = runner
+        self.pruner = Pruner(runner) if runner.campaign.searches else None
 
     def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **info: Any) -> None:
         mine = self.runner.state.trials[trial.config["number"]]
         if "cost" in result:
             mine.record(result["step"], dict(result["scores"]))
             say(f"trial {mine.number}: val {abs(result['cost']):.4g} at step {result['step']}")
+        if self.pruner and "status" not in result:
+            self.pruner.judge(mine.number, result["step"], result["cost"])
         if "status" in result:
             mine.status, mine.error = result["status"], result.get("error")
             self.runner.close(mine)  # now, before another trial's end sweeps its folder
@@ -131,7 +133,7 @@ def _trial(config: dict[str, Any]) -> None:
         if report.step == driver.steps:
             final = report
         elif report.score is not None and report.step > before and not driver.stop.is_set():
-            tune.report(_scores(report))  # returns once the scheduler has judged it
+            tune.report(_scores(report))  # returns once the pruner has judged it
             if is_pruned(folder):
                 driver.stop.set()
 

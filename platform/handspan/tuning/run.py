@@ -5,33 +5,46 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
+from handcore.cards import POSE
 from handcore.errors import InputError, RunError
+from handnets.parts import PARTS
 from handspan.config.campaign import Campaign, Range
 from handspan.config.recipe import Recipe, model_settings
+from handspan.env.console import say
+from handspan.env.lease import lease
+from handspan.env.location import Location
 from handspan.env.settings import Settings
 from handspan.store.datasets import Store
 from handspan.training.inputs import Pins, pin, recipe_inputs
 from handspan.training.launch import launched
 from handspan.training.record import RunRecord
 from handspan.tuning import identity
-from handspan.tuning.trials import CampaignState
+from handspan.tuning.trials import CampaignState, Trial
 
 if TYPE_CHECKING:
+    from handspan.training.driver import Driver
     from handspan.tuning.runner import CampaignRunner
 
 
 def tune(campaign: Campaign, settings: Settings) -> dict[str, Any]:
-    base = campaign.recipe({})
     name = identity.name_of(campaign, settings.storage / "campaigns")
     folder = settings.storage / "campaigns" / name
-    state = CampaignState.read(folder)
+    with lease(folder):
+        return _tune(campaign, settings, name, folder)
+
+
+def _tune(campaign: Campaign, settings: Settings, name: str, folder: Location) -> dict[str, Any]:
+    base, state = campaign.recipe({}), CampaignState.read(folder)
     if state:
         identity.require_same(campaign, state, name)
-    if state and not base.run.name and _newer_data(campaign, settings, state):
-        raise InputError(
-            f"campaign {name} ran on dataset versions {state.pins}, and there are newer ones. "
-            f"Add run.name={name} to go on with it, or another run.name to start again."
-        )
+        state.config = identity.config_of(campaign)  # format 1 had none
+        newest = pin(base, Store(settings.storage))
+        state.pins = newest | state.pins  # other `finder` keys may name another dataset
+        if not base.run.name and not newest.items() <= state.pins.items():
+            raise InputError(
+                f"campaign {name} ran on dataset versions {state.pins}, and there are newer ones. "
+                f"Add run.name={name} to go on with it, or another run.name to start again."
+            )
     recipes = [campaign.recipe(params) for _, params in campaign.boundary_configs()]
 
     def check(pins: Pins | None) -> None:
@@ -41,12 +54,12 @@ def tune(campaign: Campaign, settings: Settings) -> dict[str, Any]:
     with launched(recipes, settings, state.pins if state else None, check, campaign.spec.concurrency) as pins:
         from handspan.registry.client import client_for
         from handspan.registry.runs import RunLog
-        from handspan.tuning.ray_tune import run_trials
         from handspan.tuning.runner import CampaignRunner
 
         if state:
             log = RunLog.reopen(client_for(settings), settings, state.run_id)
-            state.config = identity.config_of(campaign)  # format 1 had none
+            state.run_id = log.run_id
+            state.write(folder)
         else:
             log = RunLog.start(client_for(settings), settings, name, {"handspan.campaign": campaign.name})
             state = CampaignState(log.run_id, pins, identity.config_of(campaign))
@@ -56,18 +69,26 @@ def tune(campaign: Campaign, settings: Settings) -> dict[str, Any]:
             )
         runner = CampaignRunner(campaign, name, settings, folder, state, log)
         with log.closing():
-            try:
-                if len(state.trials) < campaign.budget or any(t.status == "running" for t in state.trials):
-                    run_trials(runner)
-            finally:
-                for trial in state.trials:
-                    runner.close(trial)
-                runner.sweep()
+            _run_what_is_left(runner)
             return _conclude(runner)
 
 
-def _newer_data(campaign: Campaign, settings: Settings, state: CampaignState) -> bool:
-    return not pin(campaign.recipe({}), Store(settings.storage)).items() <= state.pins.items()
+def _run_what_is_left(runner: "CampaignRunner") -> None:
+    from handspan.tuning.ray_tune import run_trials
+
+    trials = runner.state.trials
+    try:
+        if len(trials) < runner.campaign.budget or any(trial.status == "running" for trial in trials):
+            run_trials(runner)
+        while runner.reopen_lost_winner():
+            run_trials(runner)
+    finally:
+        for trial in trials:
+            if trial.status == "running":
+                runner.close(trial)
+            else:
+                runner.log_status(trial)  # a driver may have died before it could
+        runner.sweep()
 
 
 def _require_validation(recipe: Recipe, settings: Settings, pins: Pins | None) -> None:
@@ -99,22 +120,38 @@ def _build_models(campaign: Campaign, settings: Settings) -> None:
                 raise InputError(f"{where}: {error}") from None
 
 
-def _conclude(runner: "CampaignRunner") -> dict[str, Any]:
+def _driver_of(winner: Trial, runner: "CampaignRunner") -> "Driver":
+    """The winner's own run or, if the `finder` keys have changed since, a new one round the same pose checkpoints."""
     from handspan.training.driver import Driver
+    from handspan.training.start import Start
+
+    recipe, settings, folder = runner.recipe_of(winner), runner.settings, runner.folder_of(winner)
+    record = RunRecord.read(folder)
+    if record is None:
+        raise InputError(f"the winning trial's files are missing from {folder}")
+    if identity.winner_keys(Recipe.model_validate(record.recipe)) == identity.winner_keys(recipe):
+        return Driver.resume(recipe, settings, folder, record)
+    say(f"the finder keys have changed, so trial {winner.number} becomes a new version")
+    if record.parent:  # an alias may have moved since
+        recipe = recipe.model_copy(update={"init_from": record.parent["name"]})
+    start = Start.of(recipe, settings)
+    for part in PARTS.keys() - {POSE}:
+        (folder / part).delete()
+    return Driver.begin(recipe, settings, folder, start, runner.state.pins, {"mlflow.parentRunId": runner.log.run_id})
+
+
+def _conclude(runner: "CampaignRunner") -> dict[str, Any]:
     from handspan.tuning.tables import result_files
 
-    trials, winner = runner.state.trials, runner.state.leader
+    trials, winner = runner.state.trials, runner.winner()
     if winner is None:
         raise RunError(f"no trial finished. The last: {trials[-1].error}")
-    record = RunRecord.read(runner.folder_of(winner))
-    if record is None:
-        raise InputError(f"the winning trial's files are missing from {runner.folder_of(winner)}")
-    driver = Driver.resume(runner.recipe_of(winner), runner.settings, runner.folder_of(winner), record)
+    driver = _driver_of(winner, runner)
     with driver.log.closing():
         driver.fit_other_parts()
         published = driver.publish()
 
-    recipe = runner.campaign.recipe(winner.params).model_dump(mode="json") | {"model": record.model}
+    recipe = runner.campaign.recipe(winner.params).model_dump(mode="json") | {"model": driver.record.model}
     recipe["run"]["name"] = None
     files = result_files(runner.campaign, trials) | {"best.yaml": yaml.safe_dump(recipe, sort_keys=False).encode()}
     for name, data in files.items():

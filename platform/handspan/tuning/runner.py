@@ -70,6 +70,9 @@ class CampaignRunner:
             name = f"{self.name[:110]}-{trial.number}"
             trial.run_id = RunLog.start(self.log.client, self.settings, name, self.tags_of(trial)).run_id
         self.save()
+        self.log_status(trial)
+
+    def log_status(self, trial: Trial) -> None:
         if trial.run_id:
             status = "interrupted" if trial.status == "running" else trial.status
             self.log.client.set_tag(trial.run_id, "handspan.status", status)
@@ -84,9 +87,32 @@ class CampaignRunner:
         say(f"trial {trial.number} ({trial.number + 1} of {self.campaign.budget}) {trial.status}: {outcome}")
         self.sweep()
 
+    def winner(self) -> Trial | None:
+        """A search's best trial, or the best seed of the variant that has the best mean."""
+        return next(iter(self._kept()), None)
+
     def sweep(self) -> None:
         """Deletes the files of every trial that has ended and cannot win."""
-        present = (self.folder / "trials").names()
+        present, kept = self._present(), self._kept()
         for trial in self.state.trials:
-            if str(trial.number) in present and trial.status != "running" and trial is not self.state.leader:
+            if trial.number in present and trial.status != "running" and trial not in kept:
                 self.folder_of(trial).delete()
+
+    def reopen_lost_winner(self) -> bool:
+        """Has the winner train again if its files are gone, as format 1 kept only those of the best single trial."""
+        winner = self.winner()
+        if winner is None or winner.number in self._present():
+            return False
+        say(f"trial {winner.number} wins, but its checkpoints were not kept, so it trains again")
+        self.state.trials[winner.number] = Trial(winner.number, winner.params, winner.variant)
+        self.save()
+        return True
+
+    def _kept(self) -> list[Trial]:
+        """The winner first. More seeds may change which variant wins, so an ablation keeps a trial of each."""
+        present = self._present()
+        groups = self.state.contenders[:1] if self.campaign.searches else self.state.contenders
+        return [next((trial for trial in group if trial.number in present), group[0]) for group in groups]
+
+    def _present(self) -> set[int]:
+        return {int(name) for name in (self.folder / "trials").names() if name.isdecimal()}

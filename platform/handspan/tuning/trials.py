@@ -1,11 +1,12 @@
 """A campaign's trials, as storage remembers them. A campaign resumes from this, and not from Ray Tune's own files."""
 
 from dataclasses import asdict, dataclass, field
+from statistics import fmean
 from typing import Any, Literal
 
 from handspan.config.campaign import Params
 from handspan.env.location import Location
-from handspan.env.records import encode_record, read_record
+from handspan.env.records import encode_record, read_typed_record
 
 FORMAT_VERSION = 2  # 1 has `definition` and no `config`
 _FILE = "campaign.json"
@@ -45,13 +46,18 @@ class CampaignState:
 
     @classmethod
     def read(cls, folder: Location) -> "CampaignState | None":
-        if (values := read_record(folder, _FILE, FORMAT_VERSION)) is None:
-            return None
-        return cls(trials=[Trial(**trial) for trial in values.pop("trials")], **values)
+        return read_typed_record(cls, folder, _FILE, FORMAT_VERSION)
 
     def write(self, folder: Location) -> None:
         folder.write(_FILE, encode_record(asdict(self), FORMAT_VERSION))
 
     @property
-    def leader(self) -> Trial | None:
-        return min((t for t in self.trials if t.status == "finished"), key=lambda t: t.cost, default=None)
+    def contenders(self) -> list[list[Trial]]:
+        """The finished trials, in groups that rank by their mean: a variant's seeds, or one trial of a search.
+
+        The best group comes first, and so does the best trial in each.
+        """
+        groups: dict[str | int, list[Trial]] = {}
+        for trial in sorted((one for one in self.trials if one.status == "finished"), key=lambda one: one.cost):
+            groups.setdefault(trial.number if trial.variant is None else trial.variant, []).append(trial)
+        return sorted(groups.values(), key=lambda group: fmean(trial.cost for trial in group))

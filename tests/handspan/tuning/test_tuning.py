@@ -3,7 +3,6 @@ import io
 import json
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -103,10 +102,26 @@ def test_asha_spares_the_grace_period_and_remembers_earlier_trials(hands, tmp_pa
     pruner = Pruner(runner)
 
     def pruned(number, step, cost):
-        pruner.on_trial_result(None, SimpleNamespace(config={"number": number}), {"step": step, "cost": cost})
+        pruner.judge(number, step, cost)
         return is_pruned(runner.folder_of(trials[number]))
 
     assert [pruned(1, 40, 9), pruned(1, 50, 9), pruned(2, 50, 4), pruned(2, 90, 6)] == [False, True, False, True]
+
+
+def test_asha_judges_a_step_once_though_a_resumed_trial_repeats_it(hands):
+    campaign = load_campaign("scat-search", {"data.train": "hands", "train.steps": 100, "model.pretrained": False})
+    trials = [Trial(0, {}, history=[(25, 5.0), (50, 5.0)]), Trial(1, {}, history=[(25, 4.0), (50, 4.0)])]
+    state = CampaignState("", pin(campaign.recipe({}), store()), trials=trials)
+    runner = CampaignRunner(campaign, "c", Settings.from_environment(), store().storage / "c", state, None)
+    Pruner(runner).judge(0, 50, 5.0)
+    assert not is_pruned(runner.folder_of(trials[0]))
+
+
+def test_a_damaged_campaign_file_is_refused_with_its_field(storage):
+    trials = [{"number": 0, "params": {}, "status": "asleep"}]
+    write(storage / "c/campaign.json", {"format_version": 1, "run_id": "", "pins": {}, "trials": trials})
+    with pytest.raises(InputError, match=r"campaign.json is damaged \(trials.0.status"):
+        CampaignState.read(store().storage / "c")
 
 
 def test_a_key_on_the_command_line_is_fixed_not_searched():
