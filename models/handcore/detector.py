@@ -24,7 +24,7 @@ SCORE_THRESHOLD = 0.7  # at which a hand is reported
 # The threshold rises through these scores as the pose model's expected error, in hand lengths, does through these.
 _SCORE_THRESHOLDS = (SCORE_THRESHOLD, 0.97, 0.99)
 _RELATIVE_ERRORS = (0.11, 0.18, 0.3)
-_MOST_PROPOSALS = 12
+_BATCH = 32  # views in one run of the network
 
 _PYRAMID_PX = (288, 160, 80)  # the picture's longer side at each level
 _PADDED_TO_PX = 32
@@ -75,10 +75,13 @@ def passes_threshold(score: float, hand: Hand) -> bool:
 
 def nms(detections: Sequence[Detection], within: float = _NMS_DISTANCE) -> list[Detection]:
     """Greedy non-maximum suppression by centre distance: the best detection of each hand, best first."""
-    kept: list[Detection] = []
-    for one in sorted(detections, key=lambda one: -one.score):
-        if all(centre_distance(other.box_xys, one.box_xys) > within for other in kept):
+    ranked = sorted(detections, key=lambda one: -one.score)
+    boxes_xys = np.array([one.box_xys for one in ranked])
+    kept, free = [], np.ones(len(ranked), bool)
+    for at, one in enumerate(ranked):
+        if free[at]:
             kept.append(one)
+            free &= centre_distance(boxes_xys, one.box_xys) > within
     return kept
 
 
@@ -104,8 +107,13 @@ class Detector:
         """[N, H / STRIDE, W / STRIDE, 4]: each cell's probability of being a hand's centre, and that hand's box."""
         return self.backend(pictures, {})["cells"]
 
-    def find(self, image: np.ndarray, besides: Sequence[np.ndarray] = ()) -> list[Detection]:
-        """The hands in an RGB picture, surest first, except those in the boxes `besides`."""
+    def find(
+        self, image: np.ndarray, besides: Sequence[np.ndarray] = (), proposals: int | None = None
+    ) -> list[Detection]:
+        """The hands in an RGB picture, surest first, except those in the boxes `besides`.
+
+        It looks closely at the best `proposals`, or by default at all. The pyramid's cells bound their number.
+        """
 
         def is_new(one: Detection) -> bool:
             return all(centre_distance(known_xys, one.box_xys) > _NMS_DISTANCE for known_xys in besides)
@@ -114,28 +122,33 @@ class Detector:
             large = (one for one in detections if one.box_xys[2] >= HAND_PX[0])
             return nms([one for one in large if one.score >= threshold and is_new(one)])
 
-        proposals = kept(self._proposals(image), self.thresholds.proposal)[:_MOST_PROPOSALS]
-        refined = kept(self.refine(image, [one.box_xys for one in proposals]), self.thresholds.proposal)
-        return kept([self._score_with_flips(image, one.box_xys) for one in refined], self.thresholds.score)
+        proposed = kept(self._proposals(image), self.thresholds.proposal)[:proposals]
+        refined = kept(self.refine(image, [one.box_xys for one in proposed]), self.thresholds.proposal)
+        return kept(self._score_with_flips(image, [one.box_xys for one in refined]), self.thresholds.score)
 
     def refine(self, image: np.ndarray, boxes_xys: Sequence[np.ndarray]) -> list[Detection]:
         """The likeliest hand near each box, however low its score."""
-        if not len(boxes_xys):
-            return []
         views = [_View.around(image, box_xys) for box_xys in boxes_xys]
-        found = map(_most_central, self.cells(np.stack([view.pixels for view in views])))
+        found = self._central_hands([view.pixels for view in views])
         return [Detection(view.to_source(one.box_xys), one.score) for one, view in zip(found, views, strict=True)]
 
-    def _score_with_flips(self, image: np.ndarray, box_xys: np.ndarray) -> Detection:
-        """The geometric mean of the scores of a view, its half turn and its transpose.
+    def _score_with_flips(self, image: np.ndarray, boxes_xys: Sequence[np.ndarray]) -> list[Detection]:
+        """For each box, the geometric mean of the scores of a view, its half turn and its transpose.
 
         A hand scores well in all three. A false match seldom does, since it was picked for its score in the first.
         """
-        view = _View.around(image, box_xys)
-        flips = np.stack([view.pixels, view.pixels[::-1, ::-1], view.pixels.swapaxes(0, 1)])
-        found = [_most_central(cells) for cells in self.cells(flips)]
-        score = np.prod([one.score for one in found]) ** (1 / len(found))
-        return Detection(view.to_source(found[0].box_xys), float(score))
+        views = [_View.around(image, box_xys) for box_xys in boxes_xys]
+        flips = [one for view in views for one in (view.pixels, view.pixels[::-1, ::-1], view.pixels.swapaxes(0, 1))]
+        found = self._central_hands(flips)
+        scores = np.reshape([one.score for one in found], (-1, 3)).prod(axis=1) ** (1 / 3)
+        return [
+            Detection(view.to_source(one.box_xys), float(score))
+            for view, one, score in zip(views, found[::3], scores, strict=True)
+        ]
+
+    def _central_hands(self, pictures: Sequence[np.ndarray]) -> list[Detection]:
+        batches = (np.stack(pictures[at : at + _BATCH]) for at in range(0, len(pictures), _BATCH))
+        return [_most_central(grid) for batch in batches for grid in self.cells(batch)]
 
     def _proposals(self, image: np.ndarray) -> list[Detection]:
         """The local maxima of the score at each level of the pyramid."""

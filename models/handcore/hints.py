@@ -8,12 +8,13 @@ import numpy as np
 
 from handcore.camera import Camera
 from handcore.errors import InputError
+from handcore.intrinsics import Size, fitted
 from handcore.skeleton import Side
 
 # The arguments of `Hints.of`, as flags and form fields describe them. Every way to predict takes all of them.
 HINTS = {
     "box": "x1,y1,x2,y2 in pixels, tight round the joints.",
-    "intrinsics": "fx,fy,cx,cy in pixels.",
+    "intrinsics": "fx,fy,cx,cy in pixels, and optionally the width,height that they are for.",
     "side": "left or right.",
     "hand_length": "Millimetres from the wrist to the middle finger's tip.",
     "mirrored": "The picture is flipped, as a selfie is.",
@@ -28,6 +29,8 @@ class Hints:
     side: Side  # the person's own
     hand_length_mm: float | None
     mirrored: bool = False  # the picture is flipped left to right, as a selfie is
+    camera_size: Size | None = None  # of the pictures that `camera` is for, if the caller says
+    max_hands: int | None = None
 
     @classmethod
     def of(
@@ -37,15 +40,24 @@ class Hints:
         side: str | None = None,
         hand_length: Any = None,
         mirrored: bool = False,
+        max_hands: int | None = None,
     ) -> "Hints":
         """Makes every check that needs no picture."""
+        camera, camera_size = (None, None) if intrinsics is None else _checked_camera(_split(intrinsics))
         return cls(
             None if box is None else _checked_box(box),
-            None if intrinsics is None else Camera.of(_split(intrinsics)),
+            camera,
             checked_side(side),
             None if hand_length is None else _checked_length(hand_length),
             _checked_flag(mirrored),
+            camera_size,
+            None if max_hands is None else _checked_count(max_hands),
         )
+
+    def camera_for(self, image: np.ndarray) -> Camera:
+        """The caller's camera, if it can have taken this picture; with none, the assumed one."""
+        height, width = image.shape[:2]
+        return fitted(self.camera, self.camera_size, (width, height)) if self.camera else Camera.assumed(width, height)
 
 
 def checked_side(side: str | None) -> Side:
@@ -85,6 +97,22 @@ def _checked_box(box: Any) -> np.ndarray:
     if (values[2:] <= values[:2]).any():
         raise InputError(f"{_named(values)} is empty or reversed: give x1,y1,x2,y2 with x2 > x1 and y2 > y1")
     return values
+
+
+def _checked_camera(intrinsics: Any) -> tuple[Camera, Size | None]:
+    try:
+        *values, width, height = np.asarray(intrinsics, dtype=float).reshape(6).tolist()
+    except (TypeError, ValueError):
+        return Camera.of(intrinsics), None
+    if not all(side.is_integer() and 2 <= side <= 1e6 for side in (width, height)):
+        raise InputError(f"six intrinsics are fx,fy,cx,cy,width,height in pixels, and {width:g}x{height:g} is no size")
+    return Camera.of(values), (int(width), int(height))
+
+
+def _checked_count(max_hands: Any) -> int:
+    if not (isinstance(max_hands, int | float | np.integer) and max_hands >= 1 and max_hands % 1 == 0):
+        raise InputError(f"max_hands must be a whole number from 1 up, not {max_hands!r:.80}")
+    return int(max_hands)
 
 
 def _checked_flag(mirrored: Any) -> bool:

@@ -11,9 +11,13 @@ from handcore.hand import Hand
 from handcore.hints import Hints
 from handcore.requests import CropRequest, checked_image, given_request, request_at, side_in_picture
 
+_BATCH = 16  # hands in one run of the network, so that a crowd takes no more memory
+
 
 def hands_in(rgb_array: np.ndarray, hints: Hints, pose: PoseEstimator, detector: Detector | None) -> list[Hand]:
-    return hands_of(pose.estimate(crop_requests(rgb_array, hints, pose, detector)), hints, pose)
+    requests = crop_requests(rgb_array, hints, pose, detector)
+    batches = (requests[at : at + _BATCH] for at in range(0, len(requests), _BATCH))
+    return hands_of([one for batch in batches for one in pose.estimate(batch)], hints, pose)
 
 
 def crop_requests(
@@ -21,6 +25,7 @@ def crop_requests(
 ) -> list[CropRequest]:
     """Checks one picture and crops each of its hands, so that a bad one fails before it joins a batch."""
     image = checked_image(rgb_array)
+    hints.camera_for(image)  # so that wrong intrinsics are refused whether or not a hand is in view
     if hints.box is not None or not detector:
         return [given_request(image, hints, pose.crop)]
     return [detected_request(image, one, hints, pose) for one in detector.find(image)]
@@ -36,7 +41,7 @@ def detected_request(image: np.ndarray, detection: Detection, hints: Hints, pose
 def hands_of(predictions: Sequence[Prediction], hints: Hints, pose: PoseEstimator) -> list[Hand]:
     """From the predictions for one picture's `crop_requests`. The hand in a caller's box is never dropped."""
     kept = predictions if hints.box is not None else accepted(predictions, hints, pose)
-    return [one.hand.unmirrored() if hints.mirrored else one.hand for one in kept]
+    return [one.hand.unmirrored() if hints.mirrored else one.hand for one in kept[: hints.max_hands]]
 
 
 def accepted(predictions: Sequence[Prediction], hints: Hints, pose: PoseEstimator) -> list[Prediction]:

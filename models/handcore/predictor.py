@@ -34,6 +34,7 @@ class Predictor:
         side: str | None = None,
         hand_length: float | None = None,
         mirrored: bool = False,
+        max_hands: int | None = None,
     ) -> list[Hand]:
         """The hands in an [H, W, 3] uint8 RGB picture, surest first.
 
@@ -41,8 +42,9 @@ class Predictor:
         has none, one hand must fill the picture. `intrinsics` is fx, fy, cx, cy or a 3x3 matrix. `side` is the person's
         own "left" or "right", and asks for one hand. `hand_length`, in millimetres from the wrist to the tip of the
         straight middle finger, fixes the scale. `mirrored` says that the picture is flipped, as a selfie is.
+        `max_hands` keeps only the surest. Intrinsics may end with the width and height that they are for.
         """
-        hints = Hints.of(box, intrinsics, side, hand_length, mirrored)
+        hints = Hints.of(box, intrinsics, side, hand_length, mirrored, max_hands)
         return pipeline.hands_in(rgb_array, hints, self.pose, self.detector)
 
     def tracker(self, **options: Any) -> Tracker:

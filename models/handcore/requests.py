@@ -104,9 +104,8 @@ def request_at(
     image: np.ndarray, box: np.ndarray, hints: Hints, settings: CropSettings, like_px: np.ndarray | None = None
 ) -> CropRequest:
     """`like_px` are joints expected in the box. They spare an upright model its first look."""
-    camera, assumed = hints.camera, {}
-    if camera is None:
-        camera = Camera.assumed(*image.shape[1::-1])
+    camera, assumed = hints.camera_for(image), {}
+    if hints.camera is None:
         assumed["intrinsics"] = f"centred, {ASSUMED_FOV_DEG:g} degrees across the longer side"
     if hints.side == "unknown":
         assumed["side"] = "the likelier of the crop and its mirror"

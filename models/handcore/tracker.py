@@ -43,6 +43,7 @@ _ASSUMED_FPS = 30.0
 _KEEP_SCORE_THRESHOLDS = (0.2, SCORE_THRESHOLD)
 _RELATIVE_ERRORS = (0.18, 0.35)
 _SEARCH_EVERY_S = 0.3  # at least this often the detector checks the tracks, and looks for more if there is room
+_SEARCHED_PROPOSALS = 12  # in one frame, so that a search keeps pace with the video
 _MAX_LOST_S = 1.0
 _MAX_LOST_FRAMES = 3  # at least, however slow the stream
 _MAX_DRIFT_OCTAVES = 1.5  # of a crop's size, when there is no detector
@@ -110,6 +111,7 @@ class Tracker:
     def update(self, rgb_array: np.ndarray, time_s: float | None = None) -> list[Hand]:
         """The hands in the next frame, by `track_id`. With no `time_s`, frames are a thirtieth of a second apart."""
         image = checked_image(rgb_array)
+        camera = self._hints.camera_for(image)
         self.seconds = {}
         box_px = self._hints.box if self._shape is None else None  # it holds for the first frame
         if box_px is not None:
@@ -125,7 +127,6 @@ class Tracker:
         with self._timed("pose"):
             followed = self._associate(image, candidates)
         with self._timed("filter"):
-            camera = self._hints.camera or Camera.assumed(*image.shape[1::-1])
             return [self._reported(track, camera, seconds) for track, seconds in followed if track.confirmed]
 
     def _advance(self, time_s: float | None) -> None:
@@ -188,7 +189,7 @@ class Tracker:
     def _search(self, image: np.ndarray, known: Sequence[_Candidate]) -> list[_Candidate]:
         assert self._predictor.detector
         with self._timed("search"):
-            found = self._predictor.detector.find(image, [one.box_xys for one in known])
+            found = self._predictor.detector.find(image, [one.box_xys for one in known], _SEARCHED_PROPOSALS)
         return [_Candidate(one.box_xys, one.score) for one in found[:MOST_HANDS]]
 
     def _without_detector(self, image: np.ndarray) -> _Candidate:

@@ -203,5 +203,4 @@ def test_a_detector_that_sees_hands_everywhere_is_bounded():
         return cells
 
     model = replace(puppets.predictor(), detector=detector_of(everywhere))
-    assert 3 < len(model.predict(frame())) <= 12
     assert len(model.tracker(max_hands=3).update(frame())) == 3

@@ -7,7 +7,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import cv2
 import numpy as np
@@ -128,6 +128,14 @@ def test_a_server_follows_its_alias_and_survives_faults(photos, tmp_path, cli, m
         before = flood()
         assert flood() - before < 40e6
         assert ask(port, image)[0] == 200
+
+        with ExitStack() as stack:
+            for _ in range(45):
+                stalled = stack.enter_context(closing(http.client.HTTPConnection("127.0.0.1", port)))
+                headers = {"Content-Type": "multipart/form-data; boundary=b", "Content-Length": "99999", **TOKEN}
+                stalled.request("POST", "/v1/predict", b"--b\r\n", headers)
+            # Far sooner than the uploads would time out, and after the burst has left Ray's own queue.
+            assert any(time.sleep(1) or ask(port, image)[0] == 200 for _ in range(20))
 
         left = family(True)
         server.terminate()

@@ -4,15 +4,30 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from handcore.errors import InputError, RunError
 from handspan.cli import data, doctor, evaluate, ingest, predict, promote, serve, train, tune
-from handspan.env.console import say
+from handspan.env.console import printable, say
 from handspan.env.installation import explaining_missing_libraries, require_platform
+from handspan.env.leftovers import gather_temporary_files
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if isinstance(message := vars(error).get("message"), str):  # a usage error, which may quote a file's name
+                vars(error)["message"] = printable(message, "\n")
+            raise
+
 
 app = typer.Typer(
+    cls=_Commands,
     help="3D hand pose from one RGB camera: ingest datasets, train, tune, evaluate, predict, serve.",
     no_args_is_help=True,
     add_completion=False,
@@ -43,16 +58,40 @@ def _check_installation(context: typer.Context) -> None:
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits 2 for a user's mistake, 1 for a run that failed."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a stopped job cleans up too
+    gather_temporary_files()
     try:
-        with explaining_missing_libraries():
-            app(arguments, prog_name="handspan")
-    except (InputError, RunError) as error:
-        from handspan.cluster import cause_of
-
-        say(f"error: {cause_of(error)}")
-        sys.exit(2 if isinstance(error, InputError) else 1)
-    except PermissionError as error:
-        say(f"error: {error}. Change the permissions, or the path.")
-        sys.exit(2)
+        try:
+            with explaining_missing_libraries():
+                app(arguments, prog_name="handspan")
+        finally:
+            sys.stdout.flush()  # or a full disk would show only as Python exits
     except BrokenPipeError:  # `handspan data dump NAME | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_stdout()
+    except Exception as error:
+        sys.exit(_reported(error))
+
+
+def _reported(error: Exception) -> int:
+    """Says in one line what stopped the command, and gives its exit code. A bug keeps its traceback."""
+    from handspan.cluster import cause_of
+    from handspan.env.location import disk_problem
+
+    explained = isinstance(error, InputError | RunError)
+    if (problem := disk_problem(error)) and not (explained and "\n" not in str(cause_of(error))):
+        try:
+            sys.stdout.flush()
+        except OSError:
+            _discard_stdout()
+        say(f"error: {problem}")
+        return 1
+    if explained:
+        say(f"error: {cause_of(error)}")
+        return 2 if isinstance(error, InputError) else 1
+    if isinstance(error, PermissionError):
+        say(f"error: {error}. Change the permissions, or the path.")
+        return 2
+    raise error
+
+
+def _discard_stdout() -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

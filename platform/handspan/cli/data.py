@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from handspan.cli.output import Json, checked_out, print_json, print_table
+from handspan.cli.output import Json, checked_out, print_json, print_table, print_text
+from handspan.env.drafts import replace_file
 
 if TYPE_CHECKING:
     from handspan.store.datasets import Store
@@ -66,8 +67,8 @@ def show(
     dataset, out = _store().open(name), checked_out(out, ".png")
     shown = rows_at(dataset.row_groups, evenly(rows, dataset.rows))
     tiles = [sheets.row_tile(row, f"{row.sample.source}  {row.sample.side}") for row in shown]
-    out.write_bytes(encode_png(sheets.sheet(tiles)))
-    print_json({"picture": str(out), "rows": len(shown)}) if as_json else print(out)
+    replace_file(out, encode_png(sheets.sheet(tiles)))
+    print_json({"picture": str(out), "rows": len(shown)}) if as_json else print_text(str(out))
 
 
 @app.command()
@@ -129,7 +130,7 @@ def check(
         png = encode_png(sheets.sheet([sheets.row_tile(r, f"{r.sample.source}: {check}") for check, r in worst]))
         folder, file_name = dataset.folder / "checks", f"{dataset.version}-{dataset.split or 'all'}.png"
         try:
-            out.write_bytes(png) if out else folder.write(file_name, png)
+            replace_file(out, png) if out else folder.write(file_name, png)
             picture = str(out or folder / file_name)
         except OSError as error:  # a full or read-only disk does not cost the findings
             say(f"the worst rows were not drawn to {out or folder}: {error.strerror or error}. Name a file with --out")
@@ -144,6 +145,6 @@ def check(
         print_table(["check", "result", "flagged", ""], table)
         print(f"\n{dataset}: {'passed with warnings' if verdict == 'warning' else verdict}")
         if picture:
-            print(f"The worst rows: {picture}")
+            print_text(f"The worst rows: {picture}")
     if verdict == "failed":
         raise typer.Exit(1)

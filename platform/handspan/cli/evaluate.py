@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from handdata.protocols import PROTOCOLS, protocol_named
-from handspan.cli.output import Json, Model, checked_out, print_json, print_table, quiet_stdout
+from handspan.cli.output import Json, Model, checked_out, print_json, print_table, print_text, quiet_stdout
 from handspan.env.console import say
+from handspan.env.drafts import replace_file, replacing
 
 if TYPE_CHECKING:
     from handspan.evaluation.results import Result
@@ -45,7 +46,7 @@ def evaluate(
     if report:
         from handspan.evaluation.report import html_report
 
-        report.write_text(html_report(results), encoding="utf-8")
+        replace_file(report, html_report(results).encode(errors="backslashreplace"))
         say(f"report   {report}")
     if as_json:
         documents = [result.to_json() for result in results]
@@ -76,10 +77,11 @@ def submission(
         samples = labels_of(dataset)
         benchmark = benchmark_for(dataset, samples)
         predictions = predict_dataset(handspan.load(model), dataset, PROTOCOLS["default"], settings)
-        write_submission(out, benchmark, predictions, samples)
+        with replacing(out) as draft:
+            write_submission(draft, benchmark, predictions, samples)
     if len(samples) not in benchmark.sizes:
         say(f"note: {len(samples)} entries, and the server expects {' or '.join(map(str, benchmark.sizes))}")
-    print_json({"file": str(out), "samples": len(samples)}) if as_json else print(out)
+    print_json({"file": str(out), "samples": len(samples)}) if as_json else print_text(str(out))
 
 
 def _print(result: "Result") -> None:
@@ -89,7 +91,7 @@ def _print(result: "Result") -> None:
     scores = result.scores
     document = result.to_json()
     unit = scores.protocol.unit
-    print(f"{result.model} on {result.dataset}{' (synthetic data)' if document['synthetic'] else ''}")
+    print_text(f"{result.model} on {result.dataset}{' (synthetic data)' if document['synthetic'] else ''}")
     counts = [("protocol", scores.protocol.name), *((key, document[key]) for key in ("samples", "unlabelled"))]
     print_table(["", ""], [*counts, *scores.values.items(), *result.extras.items()])
     print()

@@ -12,6 +12,7 @@ from typing import Annotated, Any, TextIO
 import typer
 
 from handcore.errors import InputError
+from handspan.env.console import printable, say
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="models:/NAME@ALIAS, models:/NAME/VERSION or a folder.")]
@@ -38,12 +39,26 @@ def own_stdout() -> Iterator[TextIO]:
         yield stdout
 
 
+@contextmanager
+def saying_if_stopped(how_to_resume: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        say(f"stopped. {how_to_resume}")
+        raise
+
+
+def print_text(text: str) -> None:
+    """For lines that hold a name or any other text of the user's."""
+    print(printable(text, "\n\t"))
+
+
 def print_json(document: Any) -> None:
     print(json.dumps(_finite(document)))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    cells = [list(header), *([_cell(value) for value in row] for row in rows)]
+    cells = [list(map(printable, header)), *([_cell(value) for value in row] for row in rows)]
     widths = [max(len(row[column]) for row in cells) for column in range(len(header))]
     for row in cells:
         print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
@@ -56,14 +71,16 @@ def checked_out(path: Path, *suffixes: str) -> Path:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise InputError(f"{path} cannot be written: {error}") from None
+        raise InputError(f"{path} cannot be written: {error}") from error
+    if not os.access(path, os.W_OK) and path.exists():
+        raise InputError(f"{path} cannot be written: it is read-only")
     return path.resolve()
 
 
 def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.3f}" if abs(value) < 1 else f"{value:.1f}"
-    return "-" if value is None else str(value)
+    return "-" if value is None else printable(str(value))
 
 
 def _finite(value: Any) -> Any:

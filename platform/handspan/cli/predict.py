@@ -1,6 +1,5 @@
 """handspan predict, handspan attach and handspan export"""
 
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,8 +7,9 @@ import typer
 
 from handcore.errors import InputError
 from handcore.hints import HINTS, Hints
-from handspan.cli.output import Json, Model, checked_out, own_stdout, print_json, quiet_stdout
+from handspan.cli.output import Json, Model, checked_out, own_stdout, print_json, print_text, quiet_stdout
 from handspan.env.console import say
+from handspan.env.drafts import Results
 
 
 def predict(
@@ -22,7 +22,7 @@ def predict(
     side: Annotated[str | None, typer.Option(help=HINTS["side"])] = None,
     hand_length: Annotated[str | None, typer.Option(help=HINTS["hand_length"])] = None,
     mirrored: Annotated[bool, typer.Option("--mirrored", help=HINTS["mirrored"])] = False,
-    max_hands: Annotated[int, typer.Option(min=1, max=8, help="The most to follow in a video.")] = 2,
+    max_hands: Annotated[int | None, typer.Option(min=1, help="By default, all in a picture and 2 in a video.")] = None,
     smooth: Annotated[bool, typer.Option(help="Filter a video's hands, and steady their bones.")] = True,
     out: Annotated[Path | None, typer.Option(help="Write a .jsonl or .csv file.")] = None,
     overlays: Annotated[Path | None, typer.Option(help="Draw the skeletons on copies in this folder.")] = None,
@@ -31,17 +31,21 @@ def predict(
 ) -> None:
     """Find the hands in pictures, and follow them through videos."""
     import handspan
+    from handcore.tracker import MOST_HANDS
     from handdata.probe import require_sound
+    from handspan.inference.bulk import Outcome
     from handspan.inference.predicting import Predicting
     from handspan.inference.writers import opened_writers
     from handspan.media.inputs import find_sources, output_stems
 
     given: dict[str, Any] = dict(zip(HINTS, (box, intrinsics, side, hand_length, mirrored), strict=True))
-    hints = Hints.of(**given)
+    hints = Hints.of(**given, max_hands=max_hands)
     sources = find_sources(inputs)
     videos = [source for source in sources if source.video]
     if bvh and not videos:
         raise InputError("--bvh needs a video, and the inputs are all pictures")
+    if videos and max_hands and max_hands > MOST_HANDS:
+        raise InputError(f"--max-hands is at most {MOST_HANDS} in a video")
 
     out = out and checked_out(out, ".jsonl", ".csv")
     stems = dict(zip(sources, output_stems(sources), strict=True))
@@ -49,21 +53,21 @@ def predict(
     bvh_stems = {s: checked_out(bvh / f"{stems[s]}.bvh", ".bvh").with_suffix("") for s in videos if bvh}
 
     failures = []
-    with own_stdout() as stdout:
+    with own_stdout() as stdout, Results() as results:
         predictor = handspan.load(model)
         require_sound(predictor)
-        tracking = given | {"max_hands": max_hands, "smooth": smooth}
-        work = Predicting(predictor, hints, tracking, drawn, bvh_stems, counts_pictures=bool(out))
-        with (
-            opened_writers(predictor.name, stdout, as_json, out) as writers,
-            closing(work.outcomes(sources)) as outcomes,
-        ):
-            for outcome in outcomes:
+        tracking = given | {"smooth": smooth} | ({"max_hands": max_hands} if max_hands else {})
+        with opened_writers(predictor.name, stdout, as_json, out, results) as writers:
+
+            def report(outcome: Outcome) -> None:
                 for writer in writers:
                     writer.write(outcome)
                 if outcome.error:
                     failures.append(f"{outcome.source.name}: {outcome.error}")
-    for written in filter(None, (out, overlays, bvh)):
+
+            Predicting(predictor, hints, tracking, drawn, bvh_stems, bool(out), report).run(sources)
+        results.from_bad_input = len(failures) == len(sources)
+    for written in filter(None, () if results.from_bad_input else (out, overlays, bvh)):
         say(f"wrote {written}")
     if failures:
         kind = "inputs" if videos else "pictures"
@@ -86,7 +90,7 @@ def attach(
     with quiet_stdout():
         name = name and checked_name(name, "the model name")
         made = attaching.attach(model, finder, out, name, Settings.from_environment())
-    print_json({"model": made}) if as_json else print(made)
+    print_json({"model": made}) if as_json else print_text(made)
 
 
 def export(
@@ -100,9 +104,10 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a folder that runs the model with only NumPy, OpenCV and ONNX Runtime."""
-    from handcore.cards import POSE
+    from handcore import cards
     from handspan.export import folder as exporting
     from handspan.registry.models import open_model
+    from handspan.registry.terms import warn_of_terms
 
     if data and not int8:
         raise InputError("--data is for --int8 only")
@@ -112,13 +117,15 @@ def export(
         if int8:
             from handspan.evaluation.quantising import Int8
 
-            result = exporting.export(loaded, out, Int8.on(data, loaded.parts[POSE].lineage, max_loss))
+            result = exporting.export(loaded, out, Int8.on(data, loaded.parts[cards.POSE].lineage, max_loss))
         else:
             result = exporting.export(loaded, out)
+    with cards.opened(out) as card:
+        warn_of_terms(result["model"], cards.lineage_of(card["parts"]))
     if as_json:
         print_json(result)
     elif check := result.get("int8"):
         scores = f"{check['objective']} {check['int8']:.2f} in int8, against {check['fp32']:.2f}"
-        print(f"{result['folder']} has {scores} for {result['model']}, on {check['rows']} rows of {check['data']}")
+        print_text(f"{result['folder']} has {scores} for {result['model']}, on {check['rows']} rows of {check['data']}")
     else:
-        print(f"{result['folder']} agrees with {result['model']} within {result['agreement_mm']:.2g} mm")
+        print_text(f"{result['folder']} agrees with {result['model']} within {result['agreement_mm']:.2g} mm")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from handcore.errors import InputError
-from handspan.cli.output import Json, print_json, print_table, quiet_stdout
+from handspan.cli.output import Json, print_json, print_table, quiet_stdout, saying_if_stopped
 
 if TYPE_CHECKING:
     from handspan.env.settings import Settings
@@ -39,7 +39,8 @@ def train(
     recipe = load_recipe(name, parse_overrides(arguments))
     if not (out or dry_run or find_spec("mlflow")):
         raise InputError("MLflow is not installed, so the model cannot be registered: add --out FOLDER")
-    with quiet_stdout():
+    again = "The same command" if recipe.run.name else "If the run had begun, the same command with the run.name above"
+    with quiet_stdout(), saying_if_stopped(f"{again} resumes it from its last checkpoint."):
         from handspan.training import run
 
         settings = Settings.announced(use_ray=not local, use_mlflow=not out)

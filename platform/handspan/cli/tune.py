@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from handspan.cli.output import Json, print_json, quiet_stdout
+from handspan.cli.output import Json, print_json, print_text, quiet_stdout, saying_if_stopped
 from handspan.cli.train import how_to_open
 
 
@@ -21,7 +21,7 @@ def tune(
     from handspan.env.settings import Settings
 
     loaded = load_campaign(campaign, parse_overrides(overrides or []))
-    with quiet_stdout():
+    with quiet_stdout(), saying_if_stopped("Finished trials are kept, and the same command resumes the campaign."):
         from handspan.tuning import run
 
         settings = Settings.announced()
@@ -29,8 +29,8 @@ def tune(
     if as_json:
         print_json(result)
     else:
-        print(result["table"])
-        print(f"Winner   trial {result['winner']}, registered as {result['model']}")
-        print(f"Recipe   {result['recipe']}")
-        print(f"Tables   {result['files']['table.md']}, .csv and .tex, with plot.png")
-        print(f"MLflow   {how_to_open(settings)}")
+        print_text(result["table"])
+        print_text(f"Winner   trial {result['winner']}, registered as {result['model']}")
+        print_text(f"Recipe   {result['recipe']}")
+        print_text(f"Tables   {result['files']['table.md']}, .csv and .tex, with plot.png")
+        print_text(f"MLflow   {how_to_open(settings)}")

@@ -6,15 +6,14 @@ PyArrow is imported late, because the light install has none.
 import errno
 import os
 import re
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from handcore.errors import InputError
+from handspan.env.drafts import draft_of, replace_file, sync
 from handspan.env.names import NAME_PATTERN
 
 if TYPE_CHECKING:
@@ -35,6 +34,7 @@ _DISK_PROBLEMS = {
     os.strerror(errno.EFBIG): "a file has reached the largest size allowed",
     os.strerror(errno.EROFS): _READ_ONLY,
     "attempt to write a readonly database": _READ_ONLY,
+    "No usable temporary directory": "every folder for temporary files is full or read-only (TMPDIR names one)",
     "disk I/O error": "the database cannot be written, as on a disk that is full or over its quota",
 }
 
@@ -48,7 +48,7 @@ def disk_problem(error: BaseException) -> str | None:
         link = link.__cause__ or link.__context__
     for link in reversed(chain):
         for words, cause in _DISK_PROBLEMS.items():
-            if words in str(link):
+            if words in str(link) and not isinstance(link, InputError):  # which may quote the user's own text
                 file = next(filter(None, (getattr(one, "filename", None) for one in chain)), None)
                 mend = "Write somewhere else" if cause == _READ_ONLY else "Free some space, or write somewhere else"
                 return f"{f'{file} cannot be written: ' if file else ''}{cause}. {mend}."
@@ -117,8 +117,7 @@ class Location:
             with self.filesystem.open_output_stream(f"{self.path}/{name}") as file:
                 file.write(data)
         else:
-            with self._draft(name, data) as draft:
-                draft.replace(Path(self.path, name))
+            replace_file(self._file(name), data)
 
     def create(self, name: str, data: bytes) -> bool:
         """Writes a file only if nobody has; says whether it did."""
@@ -131,7 +130,9 @@ class Location:
                     raise
                 return False
             return True
-        with self._draft(name, data) as draft:
+        with draft_of(self._file(name)) as draft:
+            draft.write_bytes(data)
+            sync(draft)
             try:
                 _claim(Path(self.path, name), draft)
             except FileExistsError:
@@ -173,21 +174,10 @@ class Location:
             )
             raise InputError(f"{label}{self}: {cause}.") from None
 
-    @contextmanager
-    def _draft(self, name: str, data: bytes) -> Iterator[Path]:
-        draft = Path(self.path, name).with_name(f".{uuid.uuid4().hex}.draft")
-        draft.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            yield draft
-        except OSError as error:
-            error.filename = f"{self.path}/{name}"
-            raise
-        finally:
-            draft.unlink(missing_ok=True)
+    def _file(self, name: str) -> Path:
+        path = Path(self.path, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
 
 
 def _claim(path: Path, draft: Path) -> None:

@@ -1,6 +1,6 @@
 """Predicting many pictures in order, in this process or across Ray Data. A bad picture fails alone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 
@@ -51,7 +51,7 @@ class Work:
         return [self.outcome(picture) for picture in pictures]
 
 
-def predict_all(work: Work, pictures: Sequence[MediaSource]) -> Iterator[Outcome]:
+def predict_all(work: Work, pictures: Sequence[MediaSource]) -> Generator[Outcome, None, None]:
     """The light install has no Ray, so there every picture is predicted in this process."""
     settings = RaySettings.from_environment()
     if not ((len(pictures) > FEW_PICTURES or settings.ray_address) and find_spec("ray")):

@@ -1,7 +1,7 @@
 """A hand's track as a BVH file: centimetres, with x right, y up and z towards the camera, which is at the origin."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TextIO
 
@@ -21,8 +21,9 @@ _SAMPLED_FRAMES = 1000  # for the skeleton's shape
 class BvhWriter:
     """Every track of one video, spooled to disk. A track's skeleton is known only when it has ended."""
 
-    def __init__(self, stem: Path, frame_s: float) -> None:
-        self._stem, self._frame_s = stem, frame_s
+    def __init__(self, stem: Path, frame_s: float, file_for: Callable[[Path], Path] = Path) -> None:
+        """`file_for` gives the file to write in place of each."""
+        self._stem, self._frame_s, self._file_for = stem, frame_s, file_for
         self._spool = tempfile.TemporaryDirectory(prefix="handspan-bvh-")
         self._tracks: set[tuple[int | None, Side]] = set()
 
@@ -37,7 +38,7 @@ class BvhWriter:
         with self._spool:
             for track, side in self._tracks:
                 records = np.memmap(Path(self._spool.name, f"{track}-{side}"), _RECORD, "r")
-                with Path(f"{self._stem}.{track}-{side}.bvh").open("w", encoding="ascii") as file:
+                with self._file_for(Path(f"{self._stem}.{track}-{side}.bvh")).open("w", encoding="ascii") as file:
                     write_bvh(file, records["time_s"], records["joints"], side, self._frame_s)
 
 

@@ -10,6 +10,8 @@ from typing import Any, TextIO
 
 from handcore.hand import COLUMNS, Hand
 from handspan.env.cells import escape_formula
+from handspan.env.console import printable, say
+from handspan.env.drafts import Results
 from handspan.inference.bulk import Outcome
 
 
@@ -57,13 +59,13 @@ class Summary:
             self._sides |= {hand.track_id: hand.side for hand in outcome.hands}
             return
         text = outcome.error or "; ".join(map(_described, outcome.hands)) or "no hand"
-        print(f"{outcome.source.name}: {text}", file=self._file, flush=True)
+        print(printable(f"{outcome.source.name}: {text}"), file=self._file, flush=True)
 
     def finish(self) -> None:
         if self._last and self._last.frame is not None:
             tracks = [f"track {track}, a {self._sides[track]} hand, in {n}" for track, n in self._frames.items()]
             text = f"{self._last.frame + 1} frames; {'; '.join(tracks) or 'no hand'}"
-            print(f"{self._last.source.name}: {text}", file=self._file, flush=True)
+            print(printable(f"{self._last.source.name}: {text}"), file=self._file, flush=True)
         self._last = None
         self._frames.clear()
         self._sides.clear()
@@ -71,13 +73,15 @@ class Summary:
 
 @contextmanager
 def opened_writers(
-    model: str, stdout: TextIO, as_json: bool, out: Path | None
+    model: str, stdout: TextIO, as_json: bool, out: Path | None, results: Results
 ) -> Iterator[list[JsonLines | Csv | Summary]]:
     """Those that were asked for, or else a summary."""
     writers: list[JsonLines | Csv | Summary] = [JsonLines(stdout, model)] if as_json else []
     with ExitStack() as stack:
         if out:
-            file = stack.enter_context(out.open("w", encoding="utf-8", errors="backslashreplace", newline=""))
+            partial = results.file(out, lines=True)
+            say(f"writing {partial}")  # now, since a command that is killed can say nothing
+            file = stack.enter_context(partial.open("w", 1, "utf-8", errors="backslashreplace", newline=""))
             writers.append(Csv(file, model) if out.suffix.lower() == ".csv" else JsonLines(file, model))
         if not writers:
             summary = Summary(stdout)

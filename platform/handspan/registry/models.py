@@ -22,6 +22,7 @@ from handspan.env.settings import Settings, redacted
 from handspan.registry.client import client_for, mlflow_uri
 from handspan.registry.lookup import version_in
 from handspan.registry.relocation import own_copy, relocate
+from handspan.registry.terms import warn_of_terms
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -64,7 +65,9 @@ def register(client: "MlflowClient", run_id: str, folder: Path, name: str) -> st
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
     with cards.opened(folder) as card:
-        tags = {"licences": "; ".join(cards.lineage_of(card["parts"]).licences)}
+        lineage = cards.lineage_of(card["parts"])
+    warn_of_terms(name, lineage)
+    tags = {"licences": "; ".join(lineage.licences)}
     source = f"{client.get_run(run_id).info.artifact_uri}/model"
     return f"models:/{name}/{client.create_model_version(name, source, run_id, tags).version}"
 

@@ -61,9 +61,11 @@ def build_api(service: Service, digest: str | None, capacity: int = 40, origins:
         side: Annotated[str | None, Form(description=HINTS["side"])] = None,
         hand_length: Annotated[str | None, Form(description=HINTS["hand_length"])] = None,
         mirrored: Annotated[bool, Form(description=HINTS["mirrored"])] = False,
+        max_hands: Annotated[int | None, Form(description="Only the surest. By default, all.")] = None,
     ) -> Response:
         """The hands in one picture. For video there is the WebSocket `/v1/stream`."""
-        model, hands = await service.predict(image.file, Hints.of(box, intrinsics, side, hand_length, mirrored))
+        hints = Hints.of(box, intrinsics, side, hand_length, mirrored, max_hands)
+        model, hands = await service.predict(image.file, hints)
         return JSONResponse({"model": model, "hands": [hand.to_json() for hand in hands]})
 
     @api.websocket(STREAM)
@@ -107,6 +109,7 @@ def build_api(service: Service, digest: str | None, capacity: int = 40, origins:
         forms = {
             "image": "an uploaded file in a multipart form, as in curl -F image=@hand.jpg",
             "mirrored": "true or false",
+            "max_hands": "a whole number",
         }
         form = forms.get(field, "text")
         return JSONResponse({"detail": f"the field '{field}' must be {form}"}, 422)

@@ -1,8 +1,8 @@
 """The Ray Serve application: replicas that answer HTTP, and the watcher that gives them their model."""
 
 import asyncio
-import logging
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from handspan.env.settings import Settings
 from handspan.serving.admission import STREAMS
 from handspan.serving.api import build_api
 from handspan.serving.bundles import Bundle, ModelCache
+from handspan.serving.following import Follower
 from handspan.serving.guard import token_digest
 from handspan.serving.metrics import Snapshot
 from handspan.serving.service import Reply, Request, Service
@@ -25,8 +26,6 @@ from handspan.serving.watcher import POLL_S, AliasWatcher
 
 _BATCH = 8
 _PATIENCE_S = 2
-
-log = logging.getLogger("ray.serve")
 
 
 class Options(BaseModel):
@@ -108,7 +107,7 @@ class Endpoint:
         bundle, _ = await watcher.poll.remote(self._name, None, [])
         self._service = _Replica(await self._loaded(bundle), options, watcher, self._name)
         self._service.submit = self._batched
-        self._following = asyncio.create_task(self._follow(bundle.name))
+        self._following = asyncio.create_task(self._follow())
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         return build_api(self._service, self._digest, self._options.capacity, self._options.origins)
@@ -121,21 +120,8 @@ class Endpoint:
     async def _loaded(self, bundle: Bundle) -> Predictor:
         return await asyncio.to_thread(bundle.load, self._options.gpus > 0, self._options.cpus)
 
-    async def _follow(self, offered: str) -> None:
-        service, failure = self._service, None
+    async def _follow(self) -> None:
+        follower = Follower(self._service, partial(self._watcher.poll.remote, self._name), self._loaded)
         while True:
             await asyncio.sleep(POLL_S)
-            try:
-                bundle, problem = await self._watcher.poll.remote(self._name, offered, service.metrics.snapshot())
-            except Exception as error:
-                bundle, problem = None, f"the follower does not answer: {type(error).__name__}"
-            if bundle:
-                offered, failure = bundle.name, None
-                try:
-                    service.use(await self._loaded(bundle))
-                except Exception as error:
-                    log.exception("staying on %s", service.predictor.name)
-                    failure = f"{bundle.name} failed to load: {error}"
-                del bundle
-            service.problem = problem or failure
-            service.metrics.stale.set(service.problem is not None)
+            await follower.look()

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import os
 import time
-from typing import NamedTuple
 
 import ray
 from ray import serve
@@ -14,19 +13,13 @@ from handspan.cluster import ray_internals
 from handspan.env.settings import Settings
 from handspan.registry.models import resolve
 from handspan.serving.bundles import Bundle, ModelCache
+from handspan.serving.following import Failure
 from handspan.serving.metrics import Snapshot
 
 POLL_S = 1.0
-_RETRY_S = 60  # for a version that failed to load
 _SILENT_S = 30  # a replica that has not called for this long is gone
 
 log = logging.getLogger("ray.serve")
-
-
-class _Failure(NamedTuple):
-    version: str
-    cause: str
-    retry_at: float
 
 
 @serve.deployment(ray_actor_options={"num_cpus": 0}, max_ongoing_requests=1000)
@@ -37,7 +30,7 @@ class AliasWatcher:
         self._model, self._settings, self._cache = model, settings, cache
         self._bundle: Bundle | None = None
         self._problem: str | None = None
-        self._failure: _Failure | None = None
+        self._failure: Failure | None = None
         self._heard: dict[str, tuple[float, Snapshot]] = {}
         await self._check_alias()
         if self._bundle is None:
@@ -74,16 +67,15 @@ class AliasWatcher:
         self._problem = problem
 
     async def _prepared(self, name: str) -> Bundle:
-        if self._failure and self._failure.version == name and time.monotonic() < self._failure.retry_at:
+        if self._failure and self._failure.version == name and not self._failure.due:
             raise RuntimeError(self._failure.cause)
         if bundle := await asyncio.to_thread(self._cache.get, name):
             return bundle
         try:
             await _prepare.options(label_selector=cluster.this_node()).remote(self._cache, name, self._settings)
         except Exception as error:
-            cause = f"{name} failed to load: {cluster.cause_of(error)}"
-            self._failure = _Failure(name, cause, time.monotonic() + _RETRY_S)
-            raise RuntimeError(cause) from error
+            self._failure = Failure.of(name, cluster.cause_of(error))
+            raise RuntimeError(self._failure.cause) from error
         return await self._prepared(name)
 
 

@@ -3,6 +3,7 @@
 import csv
 import json
 import struct
+from contextlib import nullcontext
 from fractions import Fraction
 
 import av
@@ -16,9 +17,11 @@ from handcore.drawing import FINGER_COLOURS
 from handcore.errors import InputError
 from handcore.images import encode_png
 from handspan.env.location import Location
+from handspan.inference.writers import JsonLines
 from handspan.media.inputs import find_sources
 from handspan.media.video import open_video
 from helpers import write
+from limits import files_up_to
 from puppets import RED, frame
 
 FRAMES = [frame((RED, 100 + 4 * at, 120)) for at in range(45)]
@@ -225,3 +228,61 @@ def test_only_a_short_clip_under_a_photos_name_is_left_out(tmp_path):
         "webcam:0",
         "webcam:2",
     ]
+
+
+def files_in(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def stop_at(monkeypatch, number):
+    """Ctrl-C, as that frame is written."""
+    real = JsonLines.write
+
+    def stopping(self, outcome):
+        if outcome.frame == number:
+            raise KeyboardInterrupt
+        real(self, outcome)
+
+    monkeypatch.setattr(JsonLines, "write", stopping)
+
+
+@pytest.mark.parametrize(("fault", "exit_code"), [("Ctrl-C", 130), ("full disk", 1), ("damaged", 2), ("no video", 2)])
+def test_earlier_results_stay_until_new_ones_are_complete(fault, exit_code, cli, tmp_path, monkeypatch):
+    clip, out = filmed(tmp_path / "a.mkv", FRAMES[:20]), tmp_path / "out"
+    command = ("predict", "m", clip, "--out", out / "a.jsonl", "--overlays", out, "--bvh", out)
+    assert cli(*command)[0] == 0
+    earlier, whole = files_in(out), clip.read_bytes()
+    with monkeypatch.context() as patch, files_up_to(15_000) if fault == "full disk" else nullcontext():
+        if fault == "Ctrl-C":
+            stop_at(patch, 8)
+        elif fault != "full disk":
+            write(clip, whole[: len(whole) * 2 // 3] if fault == "damaged" else b"words")
+        code, _, log = cli(*command)
+    now = files_in(out)
+    assert (code, {name: now[name] for name in earlier}) == (exit_code, earlier), log
+    partials = now.keys() - earlier.keys()
+    assert partials == {f"{name}.partial" for name in (["a.jsonl"] if fault == "no video" else earlier)}
+    assert all(f"so far are in {out / name}" in log for name in partials), log
+    assert 0 < len(lines_of(now["a.jsonl.partial"].decode())) < 20
+    write(clip, whole)
+    assert (cli(*command)[0], files_in(out).keys()) == (0, earlier.keys())
+
+
+def test_ctrl_c_completes_a_webcams_files(cli, tmp_path, monkeypatch):
+    clip, out = filmed(tmp_path / "a.mkv", FRAMES[:9]), tmp_path / "out"
+    monkeypatch.setattr("handspan.inference.predicting.open_video", lambda _: open_video(str(clip)))
+    stop_at(monkeypatch, 5)
+    assert cli("predict", "m", "webcam:0", "--out", out / "a.jsonl", "--overlays", out)[0] == 0
+    assert sorted(path.suffix for path in out.iterdir()) == [".jsonl", ".mp4"]
+    assert len(lines_of((out / "a.jsonl").read_text())) == 5
+
+
+def test_pictures_replace_earlier_results_unless_all_fail(cli, tmp_path):
+    two = write(tmp_path / "a\x1b[2J.png", encode_png(frame((RED, 100, 120), (puppets.GREEN, 350, 120))))
+    bad, out = write(tmp_path / "bad.png", b"words"), write(tmp_path / "a.jsonl", b"earlier")
+    code, _, log = cli("predict", "m", two, bad, "--out", out, "--intrinsics", "0.8,1.6,0.5,0.5")
+    assert (code, out.read_text(), "normalised" in log, "\x1b" in log) == (2, "earlier", True, False), log
+    assert cli("predict", "m", two, bad, "--out", out, "--max-hands", 1)[0] == 2
+    assert [len(line["hands"]) for line in lines_of(out.read_text())] == [1, 0]
+    text = cli("predict", "m", two)[1]
+    assert (text.count("wrist at"), r"a\x1b[2J.png" in text) == (2, True), text
