@@ -23,6 +23,7 @@ Batch = dict[str, np.ndarray]
 MAX_FRAMES = 16  # a clip comes from one stored row group
 # An upright model sees this share of its hands pointing up, give or take this angle. The rest train its first look.
 _UPRIGHT_SHARE, _UPRIGHT_DEG = 0.72, 25
+_MOST_ZOOM = 0.6
 _FIRST_LOOK_JITTER = 1.6  # a detector's box is looser than the last pose's
 # Crops beside a hand often reach past the picture. Filling the black in, with and without a hand, hides that cue.
 _FILLED_SHARE = {True: 0.4, False: 0.85}
@@ -95,53 +96,89 @@ def _augmented(
     side, images = clip[0].sample.side, [row.image() for row in clip]
     first_look = bool(how.first_look) and rng.random() < how.first_look
     upright_share = float(not first_look) if how.first_look else _UPRIGHT_SHARE
-    beside = _seed(how.no_hand if clip[0].sample.has_hand else 1, rng)
+    miss_seed = _seed(how.no_hand if clip[0].sample.has_hand else 1, rng)
     wrong_side = side != "unknown" and rng.random() < (0.5 if first_look else how.wrong_side)
     mirrored = (side == "left") != wrong_side if side != "unknown" else rng.random() < 0.5
     for _ in range(how.views):
-        framing, colours = rng.uniform(-1, 1, 4), photometric.colour_matrix(how.colour, rng)
+        framing = rng.uniform(-1, 1, 4)  # roll, scale, and the shift right and down, as shares of their limits
         framing[1:] *= _FIRST_LOOK_JITTER if first_look else 1
-        blur = photometric.motion_blur_kernel(settings.size, rng) if rng.random() < how.motion_blur else None
-        patch = rng.random(9) if how.occlusion and rng.random() < how.occlusion else None
-        backdrop = _seed(how.backdrop if how.backdrop and photometric.on_white(images[0]) else 0, rng)
-        shares = (
-            how.restyle,
-            upright_share * settings.upright,
-            how.things,
-            bool(how.no_hand) * _FILLED_SHARE[not beside],
-        )
-        style, upright, distractor, filled = (_seed(share, rng) for share in shares)
+        upright = settings.upright and rng.random() < upright_share
+        appearance = _Appearance.random(images[0], settings.size, how, not miss_seed, rng)
         for row, image in zip(clip, images, strict=True):
             shaken = framing + how.shake * rng.uniform(-1, 1, 4) if len(clip) > 1 else framing
-            roll, scale, right, down = shaken
-            up = upright_deg(row.sample.joints_px) if upright else None
-            roll_deg = roll * how.rotation_deg if up is None else up + roll * abs(roll) ** 0.5 * _UPRIGHT_DEG
-            refit = (how.refit or upright) and row.sample.box_from == "joints"
-            box_px = rolled_box(row.sample.joints_px, roll_deg) if refit else row.box_px
-            missed_px = negatives.box_without_hand(row, np.random.default_rng(beside)) if beside else None
-            crop = Crop.around(
-                box_px if missed_px is None else missed_px,
-                row.camera,
-                settings,
-                mirrored=mirrored,
-                roll_deg=roll_deg,
-                scale=1 + np.clip(scale * how.scale, -0.6, 0.6),
-                shift=(right * how.shift, down * how.shift),
-            )
-            pixels = crop.pixels(image, row.to_region)
-            if backdrop:
-                pixels = photometric.with_backdrop(pixels, np.random.default_rng(backdrop))
-            if filled:
-                photometric.fill_black(pixels, np.random.default_rng(filled))
-            if distractor:
-                photometric.paste_distractor(pixels, np.random.default_rng(distractor))
-            if patch is not None:
-                photometric.paste_ellipse(pixels, patch)
-            pixels = cv2.transform(pixels, colours)
-            pixels = photometric.restyled(pixels, np.random.default_rng(style)) if style else pixels
-            pixels = pixels if blur is None else cv2.filter2D(pixels, -1, blur)
-            sample = row.sample if missed_px is None else _NOTHING
-            yield {"crops": pixels, **_labels(sample, crop, wrong_side)}
+            miss_px = negatives.box_without_hand(row, np.random.default_rng(miss_seed)) if miss_seed else None
+            crop = _framed(row, miss_px, shaken, settings, how, upright=upright, mirrored=mirrored)
+            labels = _labels(row.sample if miss_px is None else _NOTHING, crop, wrong_side)
+            yield {"crops": appearance.of(crop.pixels(image, row.to_region)), **labels}
+
+
+def _framed(
+    row: Row,
+    box_px: np.ndarray | None,
+    framing: np.ndarray,
+    settings: CropSettings,
+    how: Augmentation,
+    *,
+    upright: bool,
+    mirrored: bool,
+) -> Crop:
+    """Round `box_px`, or else round the row's hand."""
+    roll, scale, right, down = framing
+    up_deg = upright_deg(row.sample.joints_px) if upright else None
+    roll_deg = roll * how.rotation_deg if up_deg is None else up_deg + roll * abs(roll) ** 0.5 * _UPRIGHT_DEG
+    if box_px is None:
+        refit = (how.refit or upright) and row.sample.box_from == "joints"
+        box_px = rolled_box(row.sample.joints_px, roll_deg) if refit else row.box_px
+    return Crop.around(
+        box_px,
+        row.camera,
+        settings,
+        mirrored=mirrored,
+        roll_deg=roll_deg,
+        scale=1 + np.clip(scale * how.scale, -_MOST_ZOOM, _MOST_ZOOM),
+        shift=(right * how.shift, down * how.shift),
+    )
+
+
+@dataclass(frozen=True)
+class _Appearance:
+    """One view's photometric changes. A change with a seed is made from it, so that all the view's frames share it."""
+
+    colours: np.ndarray
+    blur: np.ndarray | None
+    ellipse: np.ndarray | None
+    backdrop_seed: int | None
+    style_seed: int | None
+    distractor_seed: int | None
+    fill_seed: int | None
+
+    @classmethod
+    def random(
+        cls, image: np.ndarray, size: int, how: Augmentation, has_hand: bool, rng: np.random.Generator
+    ) -> "_Appearance":
+        return cls(
+            colours=photometric.colour_matrix(how.colour, rng),
+            blur=photometric.motion_blur_kernel(size, rng) if rng.random() < how.motion_blur else None,
+            ellipse=rng.random(9) if how.occlusion and rng.random() < how.occlusion else None,
+            backdrop_seed=_seed(how.backdrop if how.backdrop and photometric.on_white(image) else 0, rng),
+            style_seed=_seed(how.restyle, rng),
+            distractor_seed=_seed(how.things, rng),
+            fill_seed=_seed(_FILLED_SHARE[has_hand] if how.no_hand else 0, rng),
+        )
+
+    def of(self, pixels: np.ndarray) -> np.ndarray:
+        if self.backdrop_seed:
+            pixels = photometric.with_backdrop(pixels, np.random.default_rng(self.backdrop_seed))
+        if self.fill_seed:
+            photometric.fill_black(pixels, np.random.default_rng(self.fill_seed))
+        if self.distractor_seed:
+            photometric.paste_distractor(pixels, np.random.default_rng(self.distractor_seed))
+        if self.ellipse is not None:
+            photometric.paste_ellipse(pixels, self.ellipse)
+        pixels = cv2.transform(pixels, self.colours)
+        if self.style_seed:
+            pixels = photometric.restyled(pixels, np.random.default_rng(self.style_seed))
+        return pixels if self.blur is None else cv2.filter2D(pixels, -1, self.blur)
 
 
 def _seed(share: float, rng: np.random.Generator) -> int | None:

@@ -17,7 +17,7 @@ _KERNEL_WIDTH = 16
 _POSE_KERNEL_MM = 12.0
 _LOGIT_UNIT = 4.0  # so that a short schedule can move the logits as far as they need
 _HOT, _COLD, _COOLING = 5.0, 0.5, 0.9
-# A budget is kept as credit, in fine frames. Each frame earns the budget, and credit makes the gate keener.
+# A budget is kept as credit, in fine frames. Each frame earns the budget, and credit raises the gate's logit.
 _MOST_CREDIT, _NEUTRAL_CREDIT = 6.0, -0.5
 _FIRST_DEBT, _DEBT_PER_FRAME, _MOST_DEBT = 0.8, 0.015, 2.0  # a burst of motion may borrow; a short stream only little
 _LOGITS_PER_CREDIT = 0.7

@@ -120,9 +120,12 @@ class AceNet(PoseModel):
         output.fine = gating[1][0]
         output.extras = {
             **{name: one[:_GATED_PASSES] for name, one in zip(("logits", "used", "free"), gating, strict=True)},
-            **{"gated": estimates[:_GATED_PASSES], "fixed": estimates[_GATED_PASSES:]},
-            **{"coarse": coarse.estimate, "coarse_maps": coarse.log_maps},
-            **{"fine": fine.estimate, "fine_maps": fine.log_maps},
+            "gated": estimates[:_GATED_PASSES],
+            "fixed": estimates[_GATED_PASSES:],
+            "coarse": coarse.estimate,
+            "coarse_maps": coarse.log_maps,
+            "fine": fine.estimate,
+            "fine_maps": fine.log_maps,
         }
         return output, {name: value[:rows] for name, value in state.items()}
 

@@ -8,7 +8,7 @@ from handnets.ace.gate import CUES
 from handnets.contract import State
 
 _WIDTH = sum(ESTIMATE_WIDTHS)
-_SMALL = 0.2
+_SMALL, _CUE_GAIN = 0.2, 3  # scales of inputs and outputs; stored weights depend on them
 
 
 class Refiner(nn.Module):
@@ -27,36 +27,61 @@ class Refiner(nn.Module):
         self.register_buffer("parts", parts, persistent=False)
 
     def start(self) -> State:
-        """`anchor`, `fine_features`, `held` and `correction` are of the last fine frame, `age` frames ago."""
-        widths = dict.fromkeys(["hidden", "cell", "previous", "anchor", "detail"], self.features)
-        widths |= dict.fromkeys(["held", "correction", "rough", "estimate"], _WIDTH) | {
-            "age": 1,
-            "started": 1,
-            "anchored": 1,
+        """These names are those of exported graphs' inputs, so they stay."""
+        widths = {
+            "hidden": self.features,  # the LSTM's
+            "cell": self.features,
+            "previous": self.features,  # the last frame's coarse features
+            "anchor": self.features,  # the last fine frame's coarse features,
+            "detail": self.features,  # its fine features,
+            "held": _WIDTH,  # its fine estimate,
+            "correction": _WIDTH,  # and that less its coarse one
+            "rough": _WIDTH,  # the last frame's coarse estimate,
+            "estimate": _WIDTH,  # and its refined one
+            "age": 1,  # frames since the last fine one
+            "started": 1,  # 1 after any frame
+            "anchored": 1,  # 1 after a fine frame
         }
         return {name: self.to_change.bias.new_zeros(1, width) for name, width in widths.items()}
 
     def forward(
         self, state: State, coarse: tuple[Tensor, Tensor], fine: tuple[Tensor, Tensor], used: Tensor, cues: Tensor
     ) -> State:
-        """`coarse` and `fine` are features and estimates; `fine` counts only where `used` is 1."""
-        (features, estimate), (fine_features, fine_pose) = coarse, fine
-        news = {"anchor": features, "detail": fine_features, "held": fine_pose, "correction": fine_pose - estimate}
-        kept = {name: state[name] + used * (value - state[name]) for name, value in news.items()}
-        choice, cues = used.detach(), cues * state["started"]
+        """`coarse` and `fine` are [B, features] and [B, _WIDTH]; `fine` counts only where `used` [B, 1] is 1.
+
+        With three weights from 0 to 1, chosen by an LSTM, and the coarse pose's motion since the last fine frame:
+            now      = coarse + trust (correction - hold motion) + a learned change
+            estimate = now + smooth (last estimate - now)
+        """
+        coarse_features, coarse_pose = coarse
+        fine_features, fine_pose = fine
+        if_fine = {
+            "anchor": coarse_features,
+            "detail": fine_features,
+            "held": fine_pose,
+            "correction": fine_pose - coarse_pose,
+        }
+        last_fine = {name: state[name] + used * (value - state[name]) for name, value in if_fine.items()}
+        choice = used.detach()
         anchored = torch.maximum(state["anchored"], choice)
-        seen = torch.cat([_SMALL * features, _SMALL * kept["detail"].detach(), cues, choice], dim=1)
+
+        cues = cues * state["started"]
+        seen = torch.cat([_SMALL * coarse_features, _SMALL * last_fine["detail"].detach(), cues, choice], dim=1)
         hidden, cell = self.cell(seen, (state["hidden"], state["cell"]))
-        weights = self.to_weights(torch.cat([_SMALL * hidden, 3 * cues], dim=1)).sigmoid().unflatten(1, (2, 3, -1))
-        chosen = weights[:, 0] + used[..., None] * (weights[:, 1] - weights[:, 0])
-        trust, hold, smooth = chosen[..., self.parts].unbind(dim=1)
-        moved = kept["held"] - kept["correction"] - estimate
-        now = estimate + anchored * trust * (kept["correction"] + hold * moved) + _SMALL * self.to_change(hidden)
-        return kept | {
+        logits = self.to_weights(torch.cat([_SMALL * hidden, _CUE_GAIN * cues], dim=1))
+        on_skipped, on_fine = logits.sigmoid().unflatten(1, (2, 3, -1)).unbind(dim=1)  # each [B, 3, parts]
+        weights = on_skipped + used[..., None] * (on_fine - on_skipped)
+        trust, hold, smooth = weights[..., self.parts].unbind(dim=1)  # each [B, _WIDTH]
+
+        motion = coarse_pose - (last_fine["held"] - last_fine["correction"])
+        now = (
+            coarse_pose + anchored * trust * (last_fine["correction"] - hold * motion) + _SMALL * self.to_change(hidden)
+        )
+        return last_fine | {
             "hidden": hidden,
             "cell": cell,
-            "previous": features,
-            "rough": estimate,
+            "previous": coarse_features,
+            "rough": coarse_pose,
             "estimate": now + state["started"] * smooth * (state["estimate"] - now),
             "age": (state["age"] + 1) * (1 - choice),
             "started": torch.ones_like(choice),

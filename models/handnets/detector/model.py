@@ -1,4 +1,4 @@
-"""The detector's network and losses."""
+"""The detector's network and losses: a feature pyramid, and a head as in CenterNet (Zhou et al., 2019)."""
 
 from collections.abc import Callable
 from typing import Any
@@ -17,7 +17,10 @@ from handnets.layers.pyramid import pyramid_layers, top_down
 _UNIT_PX, _OFFSET_UNIT = 48.0, 0.3
 # In hand sizes from its centre: cells within the first must find it, and within the second may.
 _CORE, _RIM = 0.18, 0.35
+_LEAST_REACH_PX = 0.75 * STRIDE / _CORE  # so that every hand has a cell in its core
 _MAYBE_A_HAND = 0.85
+_LEAST_FOCUS = 0.05
+_FALSE_WEIGHT, _BOX_WEIGHT = 0.5, 0.6
 
 
 class DetectorNet(Network):
@@ -46,23 +49,36 @@ class DetectorNet(Network):
         return {"cells": torch.cat([cells[..., :1].sigmoid(), cells[..., 1:]], dim=3)}
 
     def losses(self, output: Tensor, batch: TensorBatch) -> Losses:
-        boxes_xys, cells = batch["boxes_xys"], output.flatten(1, 2)
-        reach = boxes_xys[:, None, :, 2].clamp(min=0.75 * STRIDE / _CORE)  # so that every hand has a cell
-        offs = (_centres(output).flatten(0, 1)[:, None] - boxes_xys[:, None, :, :2]).norm(dim=3) / reach
-        off, owner = torch.where(boxes_xys[:, None, :, 2] > 0, offs, 9).min(dim=2)
-        wanted = boxes_xys.gather(1, owner[..., None].expand(-1, -1, 3))
-        side, clear = wanted[..., 2].clamp(min=1), batch["clear"].gather(1, owner)
-        core, rim = clear & (off < _CORE), off < _RIM
-        share = 1 / (torch.pi * (_CORE * reach[:, 0].gather(1, owner) / STRIDE) ** 2)  # a hand's cells sum to about 1
+        """A focal loss (Lin et al., 2017) on each cell's score, and an L1 loss on the boxes of cells near a hand.
 
-        logit, chance = cells[..., 0], cells[..., 0].detach().sigmoid()
-        # A set that labels one hand in a picture may show others, so there a confident finding is left alone.
-        unlabelled = batch["unchecked"].flatten(1) & (chance > _MAYBE_A_HAND) & (off > 1)
-        # Hands that nobody could make out count for less, or they would teach it to guess.
-        missed = functional.softplus(-logit) * (chance + 0.05).sqrt() * core * share
-        false = functional.softplus(logit) * (chance + 0.05) * ~(rim | unlabelled)
-        errors = (cells[..., 1:3] - wanted[..., :2]).abs().sum(dim=2) / side + (cells[..., 3] / side).log().abs()
-        terms = {"missed": missed, "false": 0.5 * false, "place": errors * (clear & rim) * share * 0.6}
+        Shapes: B pictures, K = h w cells, and M hands, of size zero where a picture has fewer.
+        """
+        boxes_xys, cells = batch["boxes_xys"], output.flatten(1, 2)  # [B, M, 3], [B, K, 4]
+        reach = boxes_xys[..., 2].clamp(min=_LEAST_REACH_PX)  # [B, M]
+        offsets = _centres(output).flatten(0, 1)[:, None] - boxes_xys[:, None, :, :2]  # [B, K, M, 2]
+        distances = torch.where(boxes_xys[:, None, :, 2] > 0, offsets.norm(dim=3) / reach[:, None], torch.inf)
+
+        # Each cell belongs to its nearest hand. From here on, all is [B, K].
+        distance, owner = distances.min(dim=2)
+        wanted = boxes_xys.gather(1, owner[..., None].expand(-1, -1, 3))
+        size = wanted[..., 2].clamp(min=1)
+        clear = batch["clear"].gather(1, owner)
+        core, rim = clear & (distance < _CORE), distance < _RIM
+        weight = 1 / (torch.pi * (_CORE * reach.gather(1, owner) / STRIDE) ** 2)  # a hand's core sums to about 1
+
+        logit = cells[..., 0]
+        score = logit.detach().sigmoid()
+        # A set that labels one hand in a picture may show others, so there a confident detection is not a false one.
+        unlabelled = batch["unchecked"].flatten(1) & (score > _MAYBE_A_HAND) & (distance > 1)
+        # A hand with a very low score counts for less: one that nobody could make out would teach it to guess.
+        missed = functional.softplus(-logit) * (score + _LEAST_FOCUS).sqrt() * core * weight
+        false = functional.softplus(logit) * (score + _LEAST_FOCUS) * ~(rim | unlabelled)
+        errors = (cells[..., 1:3] - wanted[..., :2]).abs().sum(dim=2) / size + (cells[..., 3] / size).log().abs()
+        terms = {
+            "missed": missed,
+            "false": _FALSE_WEIGHT * false,
+            "place": _BOX_WEIGHT * errors * (clear & rim) * weight,
+        }
         return Losses({name: term.sum(dim=1).mean() for name, term in terms.items()})
 
 

@@ -1,4 +1,10 @@
-"""The lifter's network and losses."""
+"""The lifter's network and losses.
+
+2D joints are the soft-argmax of heatmaps (integral regression: Sun et al., 2018) on a feature pyramid (Lin et al.,
+2017) or a ViT's tokens. A transformer reads the features under each heatmap and gives each joint's depth.
+
+Shapes: N = B T crops; h cells along the feature map. `points` run from -1 to 1 across the crop.
+"""
 
 import math
 
@@ -25,7 +31,10 @@ _DEPTH_UNIT_MM = 40.0
 _ERROR_UNIT_MM = 20.0
 _OFFSET_UNIT = 0.05  # of half the crop
 _DISTANCE_MM = 600.0  # the network does not know the camera, so perspective is undone as if the hand were here
-_CONTRAST = 55.0
+_LOG_SCALE_UNIT = 0.3
+_SHARP_SHARE = 1 / 20  # an entropy of zero stands for a heatmap that is spread evenly over this share of the crop
+_BRIGHTNESS, _CONTRAST, _LEAST_CONTRAST = 118, 55.0, 15
+_AREA_GAIN = 8
 _PRESENCE_WIDTH = 64
 _PINCH_MM, _PINCH_WEIGHT = 30.0, 3.0  # a fingertip this near the thumb's counts this many times
 _TRIANGLES = [(0, 5, 17)] + [
@@ -54,7 +63,7 @@ class Lifter(PoseModel):
             self.laterals, self.blends = pyramid_layers(self.backbone.channels, width)
         self.to_maps = nn.Conv2d(width, 4 * JOINTS, 1)  # each cell holds four of a heatmap's
         self.transformer = LiftingTransformer(width, settings.blocks, context_width)
-        self.per_joint = nn.Linear(width, 7)  # a 2D nudge, a 3D offset, the expected error and a facing
+        self.per_joint = nn.Linear(width, 7)  # a 2D correction, a 3D offset, the expected error, and which face shows
         self.per_hand = nn.Linear(width, 2)  # the scale and the side
         for layer in (self.per_joint, self.per_hand):
             layer.weight.data.mul_(0.1)
@@ -69,8 +78,9 @@ class Lifter(PoseModel):
         features, log_maps, context = self._features(crops.flatten(0, 1))
         maps = log_maps.exp()
         points = soft_argmax(maps)
-        entropy = (-(maps * log_maps).sum(dim=(2, 3))[..., None] - math.log(maps.shape[-1] ** 2 / 20)).detach()
-        joint_features = (4 * functional.avg_pool2d(maps.detach(), 2)).flatten(2) @ features.flatten(2).transpose(1, 2)
+        entropy = -(maps * log_maps).sum(dim=(2, 3)).detach()[..., None] - math.log(maps.shape[-1] ** 2 * _SHARP_SHARE)
+        attention = 4 * functional.avg_pool2d(maps.detach(), 2)  # [N, 21, h, h], each summing to 1
+        joint_features = attention.flatten(2) @ features.flatten(2).transpose(1, 2)  # [N, 21, width]
         feature_mask = torch.ones_like(context[:, :1])
         if self.training:
             feature_mask = (torch.rand_like(feature_mask) >= self.settings.blind_rate).float()
@@ -82,9 +92,11 @@ class Lifter(PoseModel):
             side = side + (facing[..., 0] * _signed_areas(points.detach())).sum(dim=1)
             refined = points + _OFFSET_UNIT * offset_2d
             depth_mm = _DEPTH_UNIT_MM * offset[..., 2:]
-            nearness = 1 + (depth_mm - depth_mm.mean(dim=1, keepdim=True)) / _DISTANCE_MM
-            across = refined * nearness + _OFFSET_UNIT * offset[..., :2]
-            joints_mm = torch.cat([_HALF_CROP_MM * (0.3 * scale).exp()[:, None, None] * across, depth_mm], dim=2)
+            # Back-projection: a joint's x and y are its 2D position times its distance from the camera.
+            distance = 1 + (depth_mm - depth_mm.mean(dim=1, keepdim=True)) / _DISTANCE_MM
+            across = refined * distance + _OFFSET_UNIT * offset[..., :2]
+            half_crop_mm = _HALF_CROP_MM * (_LOG_SCALE_UNIT * scale).exp()[:, None, None]
+            joints_mm = torch.cat([half_crop_mm * across, depth_mm], dim=2)
             expected_mm = _ERROR_UNIT_MM * error[:, 1:, 0].exp()
 
         def rows(tensor: Tensor) -> Tensor:
@@ -103,12 +115,13 @@ class Lifter(PoseModel):
 
     def losses(self, output: Output, batch: TensorBatch) -> Losses:
         weights, size, log_maps = self.settings.loss, self.crop.size, output.extras["log_maps"]
-        points, seen, known = from_px(batch["joints_px"], size), batch["valid_2d_any_side"], batch["valid_3d"]
+        seen, known = batch["valid_2d_any_side"], batch["valid_3d"]
+        points = from_px(batch["joints_px"], size)
         errors_mm = lengths(output.joints_mm - batch["joints_mm"])
         in_2d = [output.joints_px, to_px(output.extras["points"], size)]
         assert output.expected_error_mm is not None
         expected = output.expected_error_mm[..., 1:]
-        # Least where `expected` is the mean error.
+        # The negative log-likelihood of an exponential distribution, which is least where `expected` is the mean error.
         nll = errors_mm.detach()[..., 1:] / expected + (expected / _ERROR_UNIT_MM).log()
         sigma_cells = _HEATMAP_SIGMA * log_maps.shape[-1]
         terms = {
@@ -153,8 +166,8 @@ class Lifter(PoseModel):
         quarter = self.crop.size // 4
         middle = crops[..., quarter:-quarter:2, quarter:-quarter:2].float()
         mean = middle.mean(dim=(1, 2, 3), keepdim=True)
-        gain = _CONTRAST / ((middle - mean).square().mean(dim=(1, 2, 3), keepdim=True) + 15**2).sqrt()
-        return torch.addcmul(118 - mean * gain, crops.float(), gain)
+        gain = _CONTRAST / ((middle - mean).square().mean(dim=(1, 2, 3), keepdim=True) + _LEAST_CONTRAST**2).sqrt()
+        return torch.addcmul(_BRIGHTNESS - mean * gain, crops.float(), gain)
 
 
 def _bone_length_loss(joints_mm: Tensor, batch: TensorBatch) -> Tensor:
@@ -187,4 +200,4 @@ def _signed_areas(points: Tensor) -> Tensor:
     """
     a, b, c = (points[:, list(corner)] for corner in zip(*_TRIANGLES, strict=True))
     (x, y), (u, v) = (b - a).unbind(dim=2), (c - b).unbind(dim=2)
-    return (8 * (x * v - y * u)).tanh()
+    return (_AREA_GAIN * (x * v - y * u)).tanh()

@@ -1,4 +1,4 @@
-"""From each joint's place and look to a token that knows the whole hand."""
+"""From each joint's 2D position and image features to a token that knows the whole hand."""
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +8,8 @@ from handcore.skeleton import INDEX_MCP, JOINTS, WRIST
 from handnets.lifter.settings import HEAD_WIDTH
 
 _SHAPE_WIDTH = 256
+# Stored weights depend on these.
+_POINT_GAIN, _AFFINITY_UNIT = 3, 10
 
 
 class _Block(nn.Module):
@@ -23,8 +25,9 @@ class _Block(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         query, key, value = self.before(tokens).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        attention = (query @ key.transpose(2, 3) / HEAD_WIDTH**0.5 + 10 * self.affinity).softmax(dim=-1)
-        tokens = tokens + self.after((attention @ value).transpose(1, 2).flatten(2))
+        bias = (_AFFINITY_UNIT * self.affinity).to(query.dtype)
+        attended = functional.scaled_dot_product_attention(query, key, value, bias)  # [N, heads, 21, HEAD_WIDTH]
+        tokens = tokens + self.after(attended.transpose(1, 2).flatten(2))
         return tokens + self.mlp(tokens)
 
 
@@ -43,15 +46,16 @@ class LiftingTransformer(nn.Module):
     def forward(
         self, points: Tensor, entropy: Tensor, joint_features: Tensor, context: Tensor, feature_mask: Tensor
     ) -> Tensor:
-        """`points` [N, 21, 2], their `entropy` [N, 21, 1], and image features that count if `feature_mask` [N, 1] is
-        1."""
-        centred = 3 * (points - points.mean(dim=1, keepdim=True))
+        """[N, 21, width] tokens, from `points` [N, 21, 2] and their heatmaps' `entropy` [N, 21, 1].
+
+        `joint_features` [N, 21, width] and `context` [N, C] count only where `feature_mask` [N, 1] is 1.
+        """
+        centred = _POINT_GAIN * (points - points.mean(dim=1, keepdim=True))
         shape = self.from_shape(torch.cat([centred, _rotation_aligned(centred), entropy], dim=2).flatten(1))
         whole = self.to_joints(functional.gelu(shape + feature_mask * self.from_context(context)))
         own = self.from_place(torch.cat([centred, entropy, feature_mask[:, None].expand_as(entropy)], dim=2))
-        return self.blocks(
-            whole.unflatten(1, (JOINTS, -1)).float() + own + feature_mask[:, None] * self.from_look(joint_features)
-        )
+        seen = feature_mask[:, None] * self.from_look(joint_features)
+        return self.blocks(whole.unflatten(1, (JOINTS, -1)).float() + own + seen)
 
 
 def _rotation_aligned(points: Tensor) -> Tensor:

@@ -104,15 +104,18 @@ class Driver:
     def _fit_stage(
         self, name: str, job: Job, offset: int, observe: Callable[[Report], None] | None, at_once: int
     ) -> None:
-        stages, latest = self._recipe.every_stage, job.checkpoints.progress(LATEST)
-        train, done = stages[name].train, latest.step if latest else 0
+        train = self._recipe.every_stage[name].train
+        latest = job.checkpoints.progress(LATEST)
+        done = latest.step if latest else 0
         if done >= job.schedule.steps or self.stop.is_set():
             return
         if done:
             say(f"resuming {name} from step {done}")
         if job.part == POSE and not any(one.objective for one in job.validation):
             say(f"{name} has no validation rows, so its last checkpoint counts as its best; see data.val")
-        logged, note, stage = self.log.last_step("loss/total"), "", {"train/stage": list(stages).index(name)}
+        stage = {"train/stage": list(self._recipe.every_stage).index(name)}
+        logged = self.log.last_step("loss/total")
+        note = ""
         with progress(name, job.schedule.steps, done) as bar:
 
             def report(report: Report) -> None:
