@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from handspan.cli.output import Json, checked_out, print_json, print_table, print_text
+from handspan.cli.output import Json, checked_out, print_json, print_result, print_table, print_text
 from handspan.env.drafts import replace_file
 
 if TYPE_CHECKING:
@@ -64,11 +64,12 @@ def show(
     from handdata.sheets import evenly
     from handspan.store.reading import rows_at
 
-    dataset, out = _store().open(name), checked_out(out, ".png")
+    dataset = _store().open(name)
+    out = checked_out(out, ".png")
     shown = rows_at(dataset.row_groups, evenly(rows, dataset.rows))
     tiles = [sheets.row_tile(row, f"{row.sample.source}  {row.sample.side}") for row in shown]
     replace_file(out, encode_png(sheets.sheet(tiles)))
-    print_json({"picture": str(out), "rows": len(shown)}) if as_json else print_text(str(out))
+    print_result({"picture": str(out), "rows": len(shown)}, str(out), as_json)
 
 
 @app.command()
@@ -85,7 +86,8 @@ def dump(name: Name, as_json: Json = False) -> None:
         return None if array is None else array.round(digits).tolist()
 
     for row in iter_rows(_store().open(name).row_groups, pictures=False):
-        sample, camera = row.sample, row.sample.camera
+        sample = row.sample
+        camera = row.sample.camera
         print_json(
             {
                 "id": row.id,
@@ -116,7 +118,8 @@ def check(
     from handspan.store import checks
     from handspan.store.reading import by_file, read_rows, rows_at, spread
 
-    dataset, out = _store().open(name), out and checked_out(out, ".png")
+    dataset = _store().open(name)
+    out = out and checked_out(out, ".png")
     groups = spread(dataset.row_groups, rows or dataset.rows)
     measures: list[checks.Measures] = []
     with progress(f"check {dataset}", sum(group.rows for group in groups)) as bar:
@@ -124,13 +127,18 @@ def check(
             measures += map(checks.measure, read_rows(file))
             bar.update(len(measures))
     findings = checks.findings_of(measures, dataset.manifest)
-    verdict, picture = checks.verdict_of(findings), None
+    verdict = checks.verdict_of(findings)
+    picture = None
     worst = [(finding.check, row) for finding in findings for row in rows_at(groups, finding.worst[:6])]
     if worst:
         png = encode_png(sheets.sheet([sheets.row_tile(r, f"{r.sample.source}: {check}") for check, r in worst]))
-        folder, file_name = dataset.folder / "checks", f"{dataset.version}-{dataset.split or 'all'}.png"
+        folder = dataset.folder / "checks"
+        file_name = f"{dataset.version}-{dataset.split or 'all'}.png"
         try:
-            replace_file(out, png) if out else folder.write(file_name, png)
+            if out:
+                replace_file(out, png)
+            else:
+                folder.write(file_name, png)
             picture = str(out or folder / file_name)
         except OSError as error:  # a full or read-only disk does not cost the findings
             say(f"the worst rows were not drawn to {out or folder}: {error.strerror or error}. Name a file with --out")

@@ -61,7 +61,8 @@ class _Visit:
         return f"reads and writes {storage}"
 
     def _mlflow(self) -> str:
-        uri, file = redacted(self.settings.tracking_uri), self.settings.tracking_file
+        uri = redacted(self.settings.tracking_uri)
+        file = self.settings.tracking_file
         if file and not self.is_driver:
             raise InputError(f"{uri} is a file on the driver's node. Set MLFLOW_TRACKING_URI to an MLflow server.")
         if file and not file.exists():
@@ -126,9 +127,11 @@ def examine(settings: Settings) -> list[Diagnosis]:
 def _on_every_node(visit: _Visit) -> list[Diagnosis]:
     import ray
 
-    here, pending = ray.get_runtime_context().get_node_id(), {}
+    here = ray.get_runtime_context().get_node_id()
+    pending = {}
     for node in sorted((node for node in ray.nodes() if node["Alive"]), key=lambda node: node["NodeID"] != here):
-        name, gpus = f"{node['NodeManagerAddress']} ({node['NodeID'][:6]})", node["Resources"].get("GPU", 0)
+        name = f"{node['NodeManagerAddress']} ({node['NodeID'][:6]})"
+        gpus = node["Resources"].get("GPU", 0)
         theirs = _Visit(visit.settings, visit.probe, visit.versions, name, node["NodeID"] == here, gpus)
         look = ray.remote(num_cpus=0, max_calls=1, max_retries=0, label_selector=cluster.on_node(node["NodeID"]))
         pending[name] = look(_Visit.findings).remote(theirs)

@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from handdata.protocols import PROTOCOLS, protocol_named
-from handspan.cli.output import Json, Model, checked_out, print_json, print_table, print_text, quiet_stdout
+from handspan.cli.output import (
+    Json,
+    Model,
+    checked_out,
+    print_json,
+    print_result,
+    print_table,
+    print_text,
+    quiet_stdout,
+)
 from handspan.env.console import say
 from handspan.env.drafts import replace_file, replacing
 
@@ -81,7 +90,7 @@ def submission(
             write_submission(draft, benchmark, predictions, samples)
     if len(samples) not in benchmark.sizes:
         say(f"note: {len(samples)} entries, and the server expects {' or '.join(map(str, benchmark.sizes))}")
-    print_json({"file": str(out), "samples": len(samples)}) if as_json else print_text(str(out))
+    print_result({"file": str(out), "samples": len(samples)}, str(out), as_json)
 
 
 def _print(result: "Result") -> None:

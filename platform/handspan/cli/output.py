@@ -57,6 +57,13 @@ def print_json(document: Any) -> None:
     print(json.dumps(_finite(document)))
 
 
+def print_result(document: Any, line: str, as_json: bool) -> None:
+    if as_json:
+        print_json(document)
+    else:
+        print_text(line)
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     cells = [list(map(printable, header)), *([_cell(value) for value in row] for row in rows)]
     widths = [max(len(row[column]) for row in cells) for column in range(len(header))]

@@ -7,7 +7,7 @@ import typer
 
 from handcore.errors import InputError
 from handcore.hints import HINTS, Hints
-from handspan.cli.output import Json, Model, checked_out, own_stdout, print_json, print_text, quiet_stdout
+from handspan.cli.output import Json, Model, checked_out, own_stdout, print_json, print_result, print_text, quiet_stdout
 from handspan.env.console import say
 from handspan.env.drafts import Results
 
@@ -90,7 +90,7 @@ def attach(
     with quiet_stdout():
         name = name and checked_name(name, "the model name")
         made = attaching.attach(model, finder, out, name, Settings.from_environment())
-    print_json({"model": made}) if as_json else print_text(made)
+    print_result({"model": made}, made, as_json)
 
 
 def export(

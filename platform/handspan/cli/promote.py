@@ -54,4 +54,7 @@ def rollback(
 
     with quiet_stdout():
         result = promotion.roll_back(model, checked_alias(alias), Settings.announced())
-    print_json(result) if as_json else print(f"{result['alias']} is now {result['model']}")
+    if as_json:
+        print_json(result)
+    else:
+        print(f"{result['alias']} is now {result['model']}")

@@ -23,7 +23,9 @@ class BvhWriter:
 
     def __init__(self, stem: Path, frame_s: float, file_for: Callable[[Path], Path] = Path) -> None:
         """`file_for` gives the file to write in place of each."""
-        self._stem, self._frame_s, self._file_for = stem, frame_s, file_for
+        self._stem = stem
+        self._frame_s = frame_s
+        self._file_for = file_for
         self._spool = tempfile.TemporaryDirectory(prefix="handspan-bvh-")
         self._tracks: set[tuple[int | None, Side]] = set()
 

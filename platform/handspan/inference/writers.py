@@ -17,7 +17,8 @@ from handspan.inference.bulk import Outcome
 
 class JsonLines:
     def __init__(self, file: TextIO, model: str) -> None:
-        self._file, self._model = file, model
+        self._file = file
+        self._model = model
 
     def write(self, outcome: Outcome) -> None:
         line: dict[str, Any] = {"image": outcome.source.name}
@@ -31,7 +32,8 @@ class Csv:
     """A row for each hand, and one for each picture or frame that has none."""
 
     def __init__(self, file: TextIO, model: str) -> None:
-        self._rows, self._model = csv.writer(file), model
+        self._rows = csv.writer(file)
+        self._model = model
         self._rows.writerow(["image", "model", "error", *COLUMNS, "frame", "time_s"])
 
     def write(self, outcome: Outcome) -> None:

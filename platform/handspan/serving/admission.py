@@ -91,7 +91,8 @@ class Admission:
 
         async def noted(message: Message) -> None:
             nonlocal status
-            status, request.stalls_at = message.get("status", status), None
+            status = message.get("status", status)
+            request.stalls_at = None
             await send(message)
 
         self._requests.add(request)

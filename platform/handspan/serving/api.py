@@ -75,7 +75,8 @@ def build_api(service: Service, digest: str | None, capacity: int = 40, origins:
     @api.get("/v1/model", dependencies=secured)
     async def model() -> dict[str, Any]:
         """The version that answers, where it came from, and the licences of its training data."""
-        name, lineage = service.predictor.name, service.predictor.lineage
+        name = service.predictor.name
+        lineage = service.predictor.lineage
         return {
             "model": name,
             "version": name.rpartition("/")[2] if name.startswith("models:") else None,

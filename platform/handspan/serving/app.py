@@ -82,7 +82,8 @@ def from_config(options: Options) -> serve.Application:
 class _Replica(Service):
     def __init__(self, predictor: Predictor, options: Options, watcher: Any, name: str) -> None:
         super().__init__(predictor, options.model, options.cpus)
-        self._watcher, self._name = watcher, name
+        self._watcher = watcher
+        self._name = name
 
     async def snapshots(self) -> dict[str, Snapshot]:
         try:
@@ -102,7 +103,9 @@ class Endpoint:
     async def __init__(self, watcher: Any, options: Options, digest: str | None) -> None:  # type: ignore[misc]
         ray_internals.bind_replica_to_node()
         cv2.setNumThreads(1)
-        self._watcher, self._options, self._digest = watcher, options, digest
+        self._watcher = watcher
+        self._options = options
+        self._digest = digest
         self._name = serve.get_replica_context().replica_id.unique_id
         bundle, _ = await watcher.poll.remote(self._name, None, [])
         self._service = _Replica(await self._loaded(bundle), options, watcher, self._name)

@@ -45,7 +45,8 @@ class Follower:
         try:
             bundle, problem = await self.poll(has, service.metrics.snapshot())
         except Exception as error:
-            bundle, problem = None, f"the follower does not answer: {type(error).__name__}"
+            bundle = None
+            problem = f"the follower does not answer: {type(error).__name__}"
         if bundle:
             try:
                 service.use(await self.load(bundle))

@@ -58,7 +58,9 @@ def _tracker(socket: WebSocket, service: Service) -> Tracker:
 
 class _Connection:
     def __init__(self, socket: WebSocket, service: Service, tracker: Tracker) -> None:
-        self._socket, self._service, self._tracker = socket, service, tracker
+        self._socket = socket
+        self._service = service
+        self._tracker = tracker
         self._waiting: asyncio.Queue[_Waiting] = asyncio.Queue(1)
         self._dropped = 0
 

@@ -44,12 +44,7 @@ def serve_model(host: str, port: int, settings: Settings, **given: Any) -> None:
 
             from handspan.serving.app import Options, build
 
-            limits = cluster.autoscaling_limits()
-            nodes: Sequence[Mapping[str, float]] = [limits] if limits else cluster.nodes()
-            roomy = sum(node.get("CPU", 0) // _REPLICA_CPUS for node in nodes) >= given["min_replicas"]
-            given["cpus"] = given["cpus"] or (_REPLICA_CPUS if roomy else 1)
-            room = _room(nodes, given["cpus"], given["gpus"], given["min_replicas"])
-            options = Options.model_validate(given | {"max_replicas": given["max_replicas"] or room})
+            options = Options.model_validate(given | _sizes(given))
             if serve.status().proxies:
                 raise InputError("Ray Serve already runs on this cluster: use a Serve config, or `serve shutdown`")
             http = {"host": host, "port": port}
@@ -68,6 +63,16 @@ def serve_model(host: str, port: int, settings: Settings, **given: Any) -> None:
                 serve.shutdown()
 
 
+def _sizes(given: Mapping[str, Any]) -> dict[str, int]:
+    """`cpus` and `max_replicas`: as given, or else as the cluster has room for."""
+    limits = cluster.autoscaling_limits()
+    nodes: Sequence[Mapping[str, float]] = [limits] if limits else cluster.nodes()
+    roomy = sum(node.get("CPU", 0) // _REPLICA_CPUS for node in nodes) >= given["min_replicas"]
+    cpus = given["cpus"] or (_REPLICA_CPUS if roomy else 1)
+    room = _room(nodes, cpus, given["gpus"], given["min_replicas"])
+    return {"cpus": cpus, "max_replicas": given["max_replicas"] or room}
+
+
 def _require_free(host: str, port: int) -> None:
     try:
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
@@ -83,4 +88,5 @@ def _room(nodes: Sequence[Mapping[str, float]], cpus: int, gpus: float, least: i
             f"the cluster has room for {fit:g} replicas of --cpus {cpus} and --gpus {gpus:g}, and --min-replicas is "
             f"{least}. Lower them, or set RAY_ADDRESS to a larger cluster."
         )
+    # On CPUs, half is left for the proxy, the clients and other work.
     return int(max(fit if gpus else fit // 2, least))

@@ -25,7 +25,8 @@ Reply = Prediction | Exception
 
 class Service:
     def __init__(self, predictor: Predictor, following: str, decoders: int = 1) -> None:
-        self.following, self.metrics = following, Metrics()
+        self.following = following
+        self.metrics = Metrics()
         self.problem: str | None = None  # why the alias cannot be followed just now
         self.submit: Callable[[Request], Awaitable[Reply]] = self._alone  # a deployment puts its batcher here
         self._decoding = ThreadPoolExecutor(decoders)  # also bounds the whole pictures in memory

@@ -27,7 +27,9 @@ class AliasWatcher:
     async def __init__(self, model: str, settings: Settings, cache: ModelCache) -> None:  # type: ignore[misc]
         ray_internals.bind_replica_to_node()
         os.environ |= {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
-        self._model, self._settings, self._cache = model, settings, cache
+        self._model = model
+        self._settings = settings
+        self._cache = cache
         self._bundle: Bundle | None = None
         self._problem: str | None = None
         self._failure: Failure | None = None
