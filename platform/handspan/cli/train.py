@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from handcore.errors import InputError
-from handspan.cli.output import Json, print_json, print_table, quiet_stdout, saying_if_stopped
+from handspan.cli.output import Json, print_json, print_table, print_text, quiet_stdout, saying_if_stopped
 
 if TYPE_CHECKING:
     from handspan.env.settings import Settings
@@ -55,24 +55,24 @@ def train(
 
 def _summarise(result: dict[str, Any], settings: "Settings") -> None:
     if result["metrics"]:
-        print(f"Scores on {result['data']}{' (synthetic data)' if result['synthetic'] else ''}")
+        print_text(f"Scores on {result['data']}{' (synthetic data)' if result['synthetic'] else ''}")
         rows = [
             [key, result["metrics"][key], result["baseline"].get(key)] for key in _HEADLINE if key in result["metrics"]
         ]
         print_table(["", "model", "mean-pose baseline"], rows)
     for compared in result.get("against_start", ()):
         whose = "new data" if compared["role"] == "new" else "data like the starting model's own"
-        print(f"\nOn {compared['data']}, {whose}")
+        print_text(f"\nOn {compared['data']}, {whose}")
         keys = [key for key in _HEADLINE if key in compared["start"]]
         print_table(
             ["", "model", "starting model"], [[key, compared["model"][key], compared["start"][key]] for key in keys]
         )
     print()
     if "picture" in result:
-        print(f"Picture  {result['picture']}")
-    print(f"Model    {result['model']}")
+        print_text(f"Picture  {result['picture']}")
+    print_text(f"Model    {result['model']}")
     if settings.use_mlflow:
-        print(f"MLflow   {how_to_open(settings)}")
+        print_text(f"MLflow   {how_to_open(settings)}")
 
 
 def how_to_open(settings: "Settings") -> str:

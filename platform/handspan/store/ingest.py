@@ -3,9 +3,12 @@
 import hashlib
 import multiprocessing
 import pickle
+import re
+import shutil
 import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -18,6 +21,7 @@ from handdata.items import Item, Origin, Skip
 from handdata.sample import SPLITS
 from handspan import cluster
 from handspan.env.console import progress, say
+from handspan.env.leftovers import held, remove_abandoned
 from handspan.env.location import Location
 from handspan.env.settings import Settings
 from handspan.store.datasets import Dataset, Store
@@ -67,10 +71,10 @@ def ingest(
         listing.take(items, split, side, origin.labelled_by or ("renderer" if origin.synthetic else None))
         tally, starts = listing.tally, range(0, listing.rows, _SHARD_ROWS)
         carved = Validation() if split else listing.carver.validation()
-        try:
+        with _unpublished(folder, prefix) as draft:
             if starts:
                 with progress(f"ingest {name}", listing.rows) as bar:
-                    write = partial(_write, Path(spool), carved, folder, prefix)
+                    write = partial(_write, Path(spool), carved, draft, prefix)
                     shards = mapper(write, starts) if len(starts) > 1 else [write(0)]  # one is not worth a cluster
                     for done, written in enumerate(shards, 1):
                         tally.add(written)
@@ -80,14 +84,36 @@ def ingest(
             ]
             if not tally.files:
                 raise InputError(f"the source has no usable row. Skipped: {'; '.join(skips) or 'none'}.")
-        except BaseException:
-            (folder / prefix).delete()
-            raise
     for line in skips:
         say(f"skipped {line}")
     if (models := listing.labellers - {"people", "sensor", "renderer"}) and not origin.labelled_by:
         origin = replace(origin, labelled_by=", ".join(sorted(models)), labeller_licence="not stated")
     return store.publish(name, _manifest(origin, tally))
+
+
+@contextmanager
+def _unpublished(folder: Location, prefix: str) -> Iterator[Location]:
+    """Where to write the files that are under `folder / prefix` once the block has ended well, and otherwise go.
+
+    On a disk they go even after a kill, when the next ingest into that storage starts.
+    """
+    if folder.remote:
+        try:
+            yield folder
+        except BaseException:
+            (folder / prefix).delete()
+            raise
+        return
+    datasets, final = Path(folder.path).parent, Path(folder.path, prefix)
+    datasets.mkdir(parents=True, exist_ok=True)
+    remove_abandoned(datasets, re.compile(r"\.ingest-[0-9a-f]{32}"))
+    with held([datasets / f".ingest-{final.name}"], folder=True) as draft:
+        try:
+            yield Location(str(draft))
+            final.parent.mkdir(parents=True, exist_ok=True)
+            (draft / prefix).rename(final)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """`handspan train`: check, run or resume one recipe, and register its model."""
 
 import secrets
+from contextlib import nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
@@ -21,7 +22,8 @@ def train(recipe: Recipe, settings: Settings, out: Path | None = None) -> dict[s
     stamp = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
     name = recipe.run.name or f"{recipe.run.register_as[:100]}-{stamp}"
     recipe, folder = recipe.named(name), _folder(name, settings)
-    with lease(folder):
+    record = RunRecord.read(folder)
+    with nullcontext() if record and record.result else lease(folder):  # a finished run is only read
         return _train(recipe, settings, folder, out)
 
 

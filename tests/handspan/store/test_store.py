@@ -20,7 +20,7 @@ from handspan.store.ingest import ingest
 from handspan.store.reading import RowGroup, read_rows
 from handspan.store.schema import to_rows, to_table
 from handspan.store.splits import carve
-from helpers import ingest_here, picture, right_hand, rows_of, store
+from helpers import ingest_here, picture, right_hand, rows_of, store, write
 
 
 @pytest.fixture(params=["folder", "s3"])
@@ -175,3 +175,20 @@ def test_a_manifest_that_cannot_be_read_is_named(edit, cause):
     render(2).folder.write("versions/1.json", edit)
     with pytest.raises(InputError, match=rf"versions/1\.json.*{cause}"):
         store().open("data")
+
+
+def test_a_killed_ingests_files_go_with_the_next_but_a_living_ones_stay(storage):
+    killed = write(storage / f"datasets/.ingest-{'0' * 32}/data/x/train-0.parquet", b"half")
+
+    def mapper(write_shard, starts):
+        written = [write_shard(start) for start in starts]
+        ingest_here(synthetic.read(1), synthetic.ORIGIN, "meanwhile")
+        return written
+
+    photo = picture(storage.parent / "a.jpg", (32, 32))
+    box = np.array([4.0, 4, 24, 24])
+    items = [Item(Sample(source="a", group=str(number), box_px=box), str(photo)) for number in range(257)]
+    dataset = ingest(items, synthetic.ORIGIN, store(), "slow", mapper)
+    assert len(rows_of(dataset)) == 257
+    assert not killed.exists()
+    assert sorted(path.name for path in (storage / "datasets").iterdir()) == ["meanwhile", "slow"]

@@ -21,6 +21,7 @@ def main() -> None:
     for name, meaning in HINTS.items():
         action = "store_true" if name == "mirrored" else "store"
         parser.add_argument("--" + name.replace("_", "-"), action=action, help=meaning)
+    parser.add_argument("--max-hands", type=int, help="keep only the surest")
     given = parser.parse_args()
     hints = {name: getattr(given, name) for name in HINTS}
     where = ""
@@ -28,7 +29,7 @@ def main() -> None:
         model = load()
         for path in given.pictures:
             where = f"{path}: "
-            hands = model.predict(decode(path.read_bytes()), **hints)
+            hands = model.predict(decode(path.read_bytes()), **hints, max_hands=given.max_hands)
             print(json.dumps({"image": str(path), "model": model.name, "hands": [hand.to_json() for hand in hands]}))
     except (InputError, OSError) as error:
         parser.exit(2, f"error: {where}{error}\n")
