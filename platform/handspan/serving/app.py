@@ -49,7 +49,7 @@ class Options(BaseModel):
 def build(options: Options, cache: ModelCache | None = None, node: str | None = None) -> serve.Application:
     """`node` has `cache`, and any files and database that the model is in. By default it is the head."""
     cache = cache or ModelCache(Path(tempfile.mkdtemp(prefix="handspan-serve-")), options.gpus > 0)
-    # A folder goes by its absolute path, on the shelf and in replies.
+    # A folder goes by its absolute path, in the cache and in replies.
     model = options.model if options.model.startswith("models:") else str(Path(options.model).expanduser().resolve())
     options = options.model_copy(update={"model": model})
     on_node = {"num_cpus": 0, "resources": {f"node:{node}" if node else ray_internals.HEAD_NODE: 0.001}}

@@ -46,7 +46,7 @@ class Follower:
             bundle, problem = await self.poll(has, service.metrics.snapshot())
         except Exception as error:
             bundle = None
-            problem = f"the follower does not answer: {type(error).__name__}"
+            problem = f"the alias watcher does not answer: {type(error).__name__}"
         if bundle:
             try:
                 service.use(await self.load(bundle))
