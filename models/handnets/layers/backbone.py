@@ -6,6 +6,7 @@ from typing import Any
 
 import timm
 import torch
+from timm.layers import Conv2dSame
 from torch import Tensor, nn
 
 from handcore.errors import InputError
@@ -41,6 +42,9 @@ class Backbone(PretrainedBackbone):
 
     def __init__(self, name: str, *, pretrained: bool, strides: tuple[int, ...] = (8,)) -> None:
         super().__init__(create_network(name, pretrained, features_only=True))
+        for path, layer in list(self.net.named_modules()):
+            if isinstance(layer, Conv2dSame):
+                self.net.set_submodule(path, _FixedPadding(layer))
         has = self.net.feature_info.reduction()
         if lacks := [stride for stride in strides if stride not in has]:
             raise InputError(f"model.backbone: '{name}' has no stride-{lacks[0]} feature map; use a convolutional one")
@@ -68,6 +72,24 @@ class Backbone(PretrainedBackbone):
                     blocks.append([])
                 blocks[-1] += stage.parameters()
         return blocks
+
+
+class _FixedPadding(nn.Module):
+    """TensorFlow's "same" padding, for sides that the stride divides, as those of all our pictures are.
+
+    timm works it out from each picture's size, and exporting that for pictures of any size does not end.
+    """
+
+    def __init__(self, layer: nn.Conv2d) -> None:
+        super().__init__()
+        self.weight, self.bias = layer.weight, layer.bias
+        self._options: dict[str, Any] = {"stride": layer.stride, "dilation": layer.dilation, "groups": layer.groups}
+        sides = zip(layer.kernel_size, layer.dilation, layer.stride, strict=True)
+        down, across = (max((kernel - 1) * dilation + 1 - stride, 0) for kernel, dilation, stride in sides)
+        self._padding = (across // 2, across - across // 2, down // 2, down - down // 2)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return nn.functional.conv2d(nn.functional.pad(maps, self._padding), self.weight, self.bias, **self._options)
 
 
 def create_network(name: str, pretrained: bool, **options: Any) -> nn.Module:
