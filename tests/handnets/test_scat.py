@@ -89,8 +89,8 @@ def test_stills_bring_other_stills_and_are_not_compared(hands):
 
 def test_pose_length_is_the_gradients_length_and_its_average_moves_slowly():
     module, tokens = PoseLength(every=1), torch.randn(4, 21, 3, requires_grad=True)
-    assert module(2 * tokens, tokens)["length"].tolist() == pytest.approx([2] * 4)
-    assert module(3 * tokens, tokens)["average_length"].item() == pytest.approx(2.01)
+    assert module(2 * tokens, tokens, 2)["length"].tolist() == pytest.approx([2] * 4)
+    assert module(3 * tokens, tokens, 3)["average_length"].item() == pytest.approx(2.01)
     assert module.state_dict()["average"].item() == pytest.approx(2.01)
 
 
