@@ -3,7 +3,7 @@
 from importlib import import_module
 from pathlib import Path
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 PACKAGES = ("handcore", "handdata", "handnets", "handspan")
 
 

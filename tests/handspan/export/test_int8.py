@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 import torch
 
@@ -23,7 +24,6 @@ def source(request, tmp_path_factory):
     torch.manual_seed(0)
     settings = LifterSettings(**TINY_VIT | {"backbone": request.param, "blocks": 0, "width": 128})
     network, folder = settings.build(fresh=False).eval(), tmp_path_factory.mktemp("source")
-    torch.nn.init.normal_(network.per_hand.bias)  # or the graph would leave it out
     for layer in network.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             torch.nn.init.uniform_(layer.weight, 0.5, 1.5), torch.nn.init.uniform_(layer.running_var, 0.5, 2)
@@ -57,18 +57,15 @@ def test_an_int8_export_is_small_agrees_and_starts_a_run(source, hands, cli, tmp
 
 
 def test_a_large_loss_is_refused(source, hands, cli, tmp_path, monkeypatch):
-    from handnets.packaging import int8
-
-    def coarse(graph, calibration):
-        import onnx
-
-        model = onnx.load_from_string(int8.halved(graph))
-        for tensor in model.graph.initializer:
-            if "per_hand.bias" in tensor.name:
-                tensor.CopyFrom(onnx.numpy_helper.from_array(np.array([9, 0], np.float32), tensor.name))
+    def enlarging(graph, calibration):
+        model = onnx.load_from_string(graph)
+        [last] = [node for node in model.graph.node if "joints_mm" in node.output]
+        last.output[0] = "exact"
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.array(1000, np.float32), "factor"))
+        model.graph.node.append(onnx.helper.make_node("Mul", ["exact", "factor"], ["joints_mm"]))
         return model.SerializeToString()
 
-    monkeypatch.setattr("handspan.evaluation.quantising.quantised", coarse)
+    monkeypatch.setattr("handspan.evaluation.quantising.quantised", enlarging)
     code, _, error = cli("export", source[0], "--out", tmp_path / "out", "--int8", "--data", "hands")
     assert code == 1 and "over the limit of 5%" in error, error
     assert not (tmp_path / "out").exists()

@@ -36,7 +36,7 @@ train:
   beta2: 0.98
   grad_clip: 50
   ema: 0.995
-  validate_every: 800
+  validate_every: 3200 # at the end only: 256 rows are too few to choose between checkpoints
   checkpoint_every: 200
 finder:
   model: {backbone: tf_mobilenetv3_large_minimal_100.in1k}
