@@ -15,6 +15,7 @@ import numpy as np
 import torch
 
 from _usage import cpu_seconds, memory_gb
+from handcore.cards import POSE
 from handcore.crop import CropSettings
 from handcore.images import encode_jpeg
 from handdata.batches import Augmentation, make_batch
@@ -98,7 +99,7 @@ class Pipeline:
         Checkpoints(folder).save("start", Progress(0), self.model)
         schedule = Schedule(3 * steps, log_every=steps, validate_every=3 * steps, checkpoint_every=3 * steps)
         start, stream = (Checkpoints(folder), "start"), self.stream(3 * steps)
-        job = Job(self.model.settings, start, Checkpoints(folder / "stage"), schedule, stream, [])
+        job = Job(POSE, self.model.settings, start, Checkpoints(folder / "stage"), schedule, stream, [])
 
         def report(report: Report) -> None:
             reports.append(report)

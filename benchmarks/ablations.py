@@ -15,6 +15,7 @@ from pathlib import Path
 import cv2
 import torch
 
+from handcore.cards import POSE
 from handcore.errors import RunError
 from handspan.config.campaign import load_campaign
 from handspan.config.documents import parse_overrides
@@ -43,7 +44,8 @@ def final_metrics(recipe: Recipe) -> dict[str, float] | None:
         start.save(Location(folder), next(iter(inputs.values())))
         try:
             for job in stage_jobs(recipe, start.networks, Location(folder), inputs).values():
-                job.run(reports.append, torch.device("cuda" if torch.cuda.is_available() else "cpu"))
+                if job.part == POSE:  # the only network that a campaign scores
+                    job.run(reports.append, torch.device("cuda" if torch.cuda.is_available() else "cpu"))
         except RunError:
             return None
     return reports[-1].metrics

@@ -152,6 +152,7 @@ def test_an_old_version_can_be_exported(release, name, ask):
     then = release["models"][name]
     ask("export", then["result"]["model"], "--out=new")
     assert_answers_as_then(handspan.load("new"), release["requests"], then)
+    assert "synthetic/" not in Path("new/export.json").read_text()  # old lineage names its groups, which may be people
 
 
 @each_release
