@@ -149,7 +149,7 @@ def test_a_recipe_trains_a_detector_which_can_be_trained_alone_and_which_fine_tu
 
     first, pose, detector = trained("scat-plain", *TINY, *small)
     assert {"finder/found", "loss/missed", "val/mpjpe_mm"} <= mlflow().get_run(first["run_id"]).data.metrics.keys()
-    _, same_pose, other_detector = trained("finder", f"init_from={first['model']}", *small)
+    _, same_pose, other_detector = trained("finder", f"init_from={first['model']}", *small, "--local")
     assert (torch.equal(pose, same_pose), torch.equal(detector, other_detector)) == (True, False)
-    _, other_pose, same_detector = trained("finetune", f"init_from={first['model']}")
+    _, other_pose, same_detector = trained("finetune", f"init_from={first['model']}", "--local")
     assert (torch.equal(pose, other_pose), torch.equal(detector, same_detector)) == (False, True)
