@@ -159,16 +159,17 @@ def trained_on(licence="", groups=()):
     return Lineage((TrainingRun(datasets=(DatasetUse("data", "train", "train", licence=licence),)),), Groups.of(groups))
 
 
-def registered(model, lineage=None, name="hand"):
-    """Registers `model` as the next version of `name`, as training would."""
-    from handnets.packaging.folder import save_model
+def registered(model, lineage=None, name="hand", graphs=False):
+    """Registers `model` as the next version of `name`. Training also makes its `graphs`, which takes seconds."""
+    from handnets.packaging.folder import save_model, with_graphs
     from handspan.registry.models import register
     from handspan.registry.runs import RunLog
 
     settings = Settings.from_environment()
     log = RunLog.start(client_for(settings), settings, name, {})
     with tempfile.TemporaryDirectory() as folder:
-        save_model({POSE: Part(model, lineage or Lineage())}, Path(folder))
+        parts = {POSE: Part(model, lineage or Lineage())}
+        save_model(with_graphs(parts) if graphs else parts, Path(folder))
         return register(log.client, log.run_id, Path(folder), name)
 
 

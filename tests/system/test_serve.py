@@ -60,7 +60,8 @@ def steady_load(port, image):
 
 @pytest.mark.cluster
 def test_a_server_follows_its_alias_and_survives_faults(photos, tmp_path, cli, monkeypatch):
-    first, second = (registered(tiny_model(crop_size=size), trained_on(str(size))) for size in (96, 128))
+    first = registered(tiny_model(crop_size=96), trained_on("96"))  # which the server must convert
+    second = registered(tiny_model(crop_size=128), trained_on("128"), graphs=True)
     broken, settings, [port] = registered(tiny_model()), Settings.from_environment(), free_ports(1)
     client, image, url = client_for(settings), photos[0].read_bytes(), f"http://127.0.0.1:{port}"
     run_id = client.get_model_version("hand", "3").run_id
