@@ -59,6 +59,7 @@ def test_submitted_jobs_run_their_own_code_and_their_results_outlive_them(s3, tm
     step = code / "models/handnets/loop/step.py"
     step.write_text(step.read_text().replace('f"train/{name}"', 'f"submitted/{name}"'))
     keys = [*TINY, "data.train=hands:train", "data.val=hands:val", "train.steps=4", "train.workers=2", "run.name=job"]
+    keys.append("model.loss.pose_length=2")  # its second backward pass is the hardest for two workers
 
     with ray_head(code, cpus=3) as client:
         options = {"env": os.environ | client, "cwd": code}
