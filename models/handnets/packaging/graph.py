@@ -20,6 +20,7 @@ _OPSET = 20  # the first in which GELU is one operator
 
 def checked_graph(part: str, network: Network, graph: bytes | None = None) -> tuple[bytes, float]:
     """The network's graph, which is made unless it is given, and the most that it differs from the network."""
+    network.eval()  # or the probe would mask tokens and move the batch norms
     code = PARTS[part].code
     facts = code.facts(network)
     expected = code.probe(TorchBackend(network), facts)
