@@ -1,6 +1,7 @@
 """Handspan: 3D hand pose from one RGB camera. Importing the package imports nothing heavy."""
 
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from handcore.errors import InputError
@@ -24,14 +25,14 @@ for _name, _value in {
 
 
 def load(
-    model: "str | os.PathLike[str]",
+    model: "str | os.PathLike[str]" = "builtin",
     device: str = "cpu",
     fine_budget: float | None = None,
     threads: int | None = None,
     *,
     runtime: str | None = None,
 ) -> "Predictor":
-    """A predictor for `models:/NAME@ALIAS`, `models:/NAME/VERSION`, a model folder or an export.
+    """A predictor for `builtin`, `builtin-fast`, `models:/NAME@ALIAS`, `models:/NAME/VERSION` or a folder.
 
     `fine_budget` is the share of a stream's frames on which a model that can skip its fine encoder may run it.
     `threads` is by default every core. A CPU runs the model's ONNX graphs if it has them, unless `runtime` is "torch".
@@ -39,6 +40,7 @@ def load(
     from handspan.env.installation import explaining_missing_libraries
     from handspan.registry.models import fetched, predictor_from
 
-    with explaining_missing_libraries(), fetched(os.fspath(model)) as (name, folder):
+    given = model if isinstance(model, str) else str(Path(model).expanduser().absolute())
+    with explaining_missing_libraries(), fetched(given) as (name, folder):
         predictor = predictor_from(folder, name, device, threads, runtime)
     return predictor if fine_budget is None else predictor.with_fine_budget(fine_budget)

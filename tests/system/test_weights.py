@@ -1,6 +1,4 @@
-"""The trained model that is committed in `weights/`."""
-
-from pathlib import Path
+"""The trained models that come with the package."""
 
 import numpy as np
 
@@ -8,11 +6,9 @@ import handspan
 from handcore.skeleton import tight_box
 from handdata.rendering.scene import Scene
 
-WEIGHTS = Path(__file__).parents[2] / "weights/general-vit"
-
 
 def test_it_finds_rendered_hands_and_their_poses_and_no_hand_on_a_wall():
-    model, errors_mm, found = handspan.load(WEIGHTS), [], 0
+    model, errors_mm, found = handspan.load(), [], 0
     for scene in map(Scene, range(24)):
         picture, joints_mm = scene.render(), scene.joints_mm()
         [hand] = model.predict(picture, tight_box(scene.camera.project(joints_mm)), scene.camera)
@@ -23,5 +19,5 @@ def test_it_finds_rendered_hands_and_their_poses_and_no_hand_on_a_wall():
 
 
 def test_it_learned_only_from_what_may_ship():
-    terms = {one for licence in handspan.load(WEIGHTS).lineage.licences for one in licence.split(" AND ")}
+    terms = {one for licence in handspan.load().lineage.licences for one in licence.split(" AND ")}
     assert terms == {"Apache-2.0", "CC-BY-4.0", "CC0-1.0", "MIT", "public domain"}

@@ -8,7 +8,7 @@ from handspan.cli.output import Model, quiet_stdout
 
 
 def serve(
-    model: Model,
+    model: Model = "builtin",
     port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
     host: Annotated[str, typer.Option(help="Any address but loopback needs HANDSPAN_TOKEN.")] = "127.0.0.1",
     min_replicas: Annotated[int, typer.Option(min=1)] = 1,

@@ -19,7 +19,7 @@ def attach(model: str, detector_from: str, out: Path | None, name: str | None, s
     if out:
         require_empty_folder(out)
     if not (out or name or model.startswith("models:")):
-        raise InputError(f"{model} is a folder, so say where the result goes: --out FOLDER or --name NAME")
+        raise InputError(f"{model} is not registered, so say where the result goes: --out FOLDER or --name NAME")
     pose, donor = open_model(model, settings), open_model(detector_from, settings)
     if DETECTOR not in donor.parts:
         raise InputError(f"{donor.name} has no finder. `handspan train finder init_from=MODEL` trains one.")

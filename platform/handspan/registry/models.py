@@ -19,6 +19,7 @@ from handcore.lineage import Lineage
 from handcore.predictor import Predictor
 from handspan.env import release
 from handspan.env.settings import Settings, redacted
+from handspan.registry import builtin
 from handspan.registry.client import client_for, mlflow_uri
 from handspan.registry.lookup import version_in
 from handspan.registry.relocation import own_copy, relocate
@@ -29,12 +30,12 @@ if TYPE_CHECKING:
 
     from handnets.packaging.folder import Parts
 
-_FORMS = "models:/NAME@ALIAS, models:/NAME/VERSION or a model folder"
+_FORMS = "builtin, builtin-fast, models:/NAME@ALIAS, models:/NAME/VERSION or a model folder"
 
 
 @dataclass(frozen=True)
 class Loaded:
-    name: str  # models:/NAME/VERSION, or the folder's absolute path
+    name: str  # a built-in model's, models:/NAME/VERSION, or the folder's absolute path
     parts: "Parts"
 
 
@@ -107,10 +108,19 @@ def predictor_from(
     return predictor_of(parts, name)
 
 
+def is_folder(name: str) -> bool:
+    """Whether a MODEL is a path. A folder that is called `builtin` is given as `./builtin`."""
+    return not (name in builtin.NAMES or name.startswith("models:"))
+
+
 @contextmanager
 def fetched(name: str, settings: Settings | None = None) -> Iterator[tuple[str, Path]]:
     """The fixed name of what `name` means now, and its files on this machine for the length of the block."""
-    if not name.startswith("models:"):
+    if name in builtin.NAMES:
+        with builtin.files_of(name) as folder:
+            yield name, folder
+        return
+    if is_folder(name):
         folder = Path(name).expanduser().resolve()
         if not folder.is_dir():
             raise InputError(f"there is no model '{name}': give {_FORMS}")
