@@ -5,6 +5,7 @@ A lineage travels with exports, so it holds no path, and leakage groups only as 
 
 import base64
 import hashlib
+import json
 import re
 import zlib
 from collections import defaultdict
@@ -73,6 +74,12 @@ class TrainingRun:
         trained_on = [one for one in self.datasets if one.role == "train"]
         terms = [one.licence for one in self.starting_weights] + [one.licence for one in trained_on]
         return {one for one in (*terms, *(one.labeller_licence for one in trained_on)) if one}
+
+    @property
+    def fingerprint(self) -> str:
+        """The same in every copy, version and export of what this run trained, under whatever name."""
+        data = [one.content_hash for one in Lineage((self,)).pose_datasets()]
+        return _hashed(json.dumps([self.run_id, self.config, self.code, data], sort_keys=True, default=str))[:12]
 
     def joined(self, other: "TrainingRun") -> "TrainingRun":
         weights = dict.fromkeys(self.starting_weights + other.starting_weights)
@@ -157,6 +164,18 @@ class Lineage:
             if used := Lineage((run,)).pose_datasets():
                 return [one.name for one in used if one.role == "val" and one.stage == used[-1].stage]
         return []
+
+    def labeller(self, model: str) -> str:
+        """How rows and manifests name this model as the maker of their labels: `builtin #3fa4c1d09be2`."""
+        return f"{public_name(model)} #{self._pose_runs()[0].fingerprint}"
+
+    def generations_since(self, labeller: str | None) -> int | None:
+        """0 if `labeller` names this model, 1 if it names the one that this was fine-tuned from, and so on."""
+        runs = enumerate(self._pose_runs())
+        return next((at for at, run in runs if f"#{run.fingerprint}" in (labeller or "")), None)
+
+    def _pose_runs(self) -> list[TrainingRun]:
+        return [run for run in self.runs if Lineage((run,)).pose_datasets()] or [*self.runs] or [TrainingRun()]
 
     def then(self, run: TrainingRun, groups: Iterable[str]) -> "Lineage":
         return Lineage((run, *self.runs), self.training_groups | Groups.of(groups))

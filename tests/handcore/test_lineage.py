@@ -57,3 +57,19 @@ def test_a_lineage_from_before_0_5_loses_its_paths_and_names_and_gains_its_start
     assert "someone" not in json.dumps(lineage.to_json()).lower()
     assert lineage.training_groups.among([*old["training_groups"], "synthetic/0/4"]) == old["training_groups"]
     assert [len(run.starting_weights) for run in lineage.runs] == [0, 1]
+
+
+def test_a_labeller_is_known_under_any_name_and_by_its_descendants():
+    def run(run_id, stage="train"):
+        return TrainingRun(run_id, config={"steps": (1, 2)}, datasets=(DatasetUse("data", stage, "train"),))
+
+    teacher = Lineage((run("a"),))
+    labeller = teacher.labeller("/home/ann/model")
+    copy = Lineage.from_json(json.loads(json.dumps(teacher.named("models:/other/7").to_json())))
+    assert "ann" not in labeller
+    assert copy.generations_since(labeller) == 0
+    assert (teacher | Lineage((run("a", "(finder)"),))).generations_since(labeller) == 0
+    assert copy.then(run("b", "(finder)"), ()).generations_since(labeller) == 0
+    assert copy.then(run("b"), ()).generations_since(labeller) == 1
+    assert Lineage((run("b"),)).generations_since(labeller) is None
+    assert teacher.generations_since("sensor") is teacher.generations_since(None) is None

@@ -1,7 +1,7 @@
 """handspan predict, handspan attach and handspan export"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -10,6 +10,9 @@ from handcore.hints import HINTS, Hints
 from handspan.cli.output import Json, Model, checked_out, own_stdout, print_json, print_result, print_text, quiet_stdout
 from handspan.env.console import say
 from handspan.env.drafts import Results
+
+Device = Annotated[Literal["cpu", "cuda"], typer.Option(case_sensitive=False, help="What runs the model.")]
+Threads = Annotated[int | None, typer.Option(min=1, help="For the model in this process. By default, every core.")]
 
 
 def predict(
@@ -27,6 +30,8 @@ def predict(
     out: Annotated[Path | None, typer.Option(help="Write a .jsonl or .csv file.")] = None,
     overlays: Annotated[Path | None, typer.Option(help="Draw the skeletons on copies in this folder.")] = None,
     bvh: Annotated[Path | None, typer.Option(help="Write each track of a video as BVH in this folder.")] = None,
+    device: Device = "cpu",
+    threads: Threads = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON line for each picture or frame.")] = False,
 ) -> None:
     """Find the hands in pictures, and follow them through videos."""
@@ -54,7 +59,7 @@ def predict(
 
     failures = []
     with own_stdout() as stdout, Results() as results:
-        predictor = handspan.load(model)
+        predictor = handspan.load(model, device, threads=threads)
         require_sound(predictor)
         tracking = given | {"smooth": smooth} | ({"max_hands": max_hands} if max_hands else {})
         with opened_writers(predictor.name, stdout, as_json, out, results) as writers:
@@ -65,7 +70,7 @@ def predict(
                 if outcome.error:
                     failures.append(f"{outcome.source.name}: {outcome.error}")
 
-            Predicting(predictor, hints, tracking, drawn, bvh_stems, bool(out), report).run(sources)
+            Predicting(predictor, hints, tracking, drawn, bvh_stems, bool(out), report, device, threads).run(sources)
         results.from_bad_input = len(failures) == len(sources)
     for written in filter(None, () if results.from_bad_input else (out, overlays, bvh)):
         say(f"wrote {written}")

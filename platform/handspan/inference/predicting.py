@@ -30,6 +30,8 @@ class Predicting:
     bvh_stems: dict[MediaSource, Path]
     counts_pictures: bool  # with a progress bar, which a video always has
     report: Callable[[Outcome], None]
+    device: str = "cpu"
+    threads: int | None = None
 
     def run(self, sources: Sequence[MediaSource]) -> None:
         for are_videos, run in groupby(sources, lambda source: source.video):
@@ -83,8 +85,8 @@ class Predicting:
 
     @cached_property
     def _converted(self) -> Predictor:
-        """Video always runs on ONNX Runtime."""
-        if runs_on_onnx(self.predictor):
+        """On a CPU, video always runs on ONNX Runtime."""
+        if self.device != "cpu" or runs_on_onnx(self.predictor):
             return self.predictor
         say("converting the model, which was stored with no ONNX graphs; `handspan export` would keep them")
-        return on_onnx(self.predictor)
+        return on_onnx(self.predictor, self.threads or 0)

@@ -1,5 +1,5 @@
 # Adapts the model that init_from names to data.train. The network's settings come from that model.
-init_from: ???
+init_from: builtin
 data:
   train: ???
 train:
