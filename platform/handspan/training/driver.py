@@ -135,7 +135,7 @@ class Driver:
                 placement = place(train, cluster.nodes(), cluster.autoscaling_limits(), at_once)
                 run_on_ray(job, placement, train.max_failures, self._folder / "ray", report, self.stop)
             else:
-                run_here(job, train, report, self.stop)
+                run_here(job, train, report, self.stop, at_once)
 
     def validate_again(self) -> Report:
         """The last step's validation, for a run whose report of it was lost with its driver."""

@@ -26,9 +26,9 @@ def local_device(train: Train) -> torch.device:
     return torch.device("cuda" if train.device != "cpu" and torch.cuda.is_available() else "cpu")
 
 
-def run_here(job: Job, train: Train, report: Callable[[Report], None], stop: threading.Event) -> None:
-    """A CPU makes its own batches between steps. A GPU is fed by the other cores."""
-    device, cores, before = local_device(train), cluster.local_cores(), torch.get_num_threads()
+def run_here(job: Job, train: Train, report: Callable[[Report], None], stop: threading.Event, at_once: int = 1) -> None:
+    """A CPU makes its own batches between steps. A GPU is fed by the other cores. `at_once` jobs share them."""
+    device, cores, before = local_device(train), max(cluster.local_cores() // at_once, 1), torch.get_num_threads()
     threads = max(int(train.cpus_per_worker), 1) if train.cpus_per_worker else min(before, cores)
     loaders = cores - 1 if device.type == "cuda" else 0
     say(f"training in this process, on {f'a GPU fed by {loaders} more' if loaders else f'{threads} of its cores'}")
