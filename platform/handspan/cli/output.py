@@ -15,7 +15,12 @@ from handcore.errors import InputError
 from handspan.env.console import printable, say
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-Model = Annotated[str, typer.Argument(metavar="MODEL", help="models:/NAME@ALIAS, models:/NAME/VERSION or a folder.")]
+Model = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODEL", help="builtin, builtin-fast, models:/NAME@ALIAS, models:/NAME/VERSION or a folder."
+    ),
+]
 
 
 @contextmanager
