@@ -68,7 +68,8 @@ class Network(nn.Module, ABC):
 
     def require_parts(self, parts: tuple[str, ...]) -> None:
         known = [name for name, part in self.named_children() if list(part.parameters())]
-        if unknown := [name for name in parts if name not in known]:
+        layers = dict(self.named_modules(remove_duplicate=False))  # by path, such as backbone.net.blocks.0
+        if unknown := [name for name in parts if name not in known and not ("." in name and name in layers)]:
             raise InputError(f"train.freeze: the model has no part '{unknown[0]}'. {choices(unknown[0], known)}")
         if set(known) <= set(parts):
             raise InputError("train.freeze leaves nothing to train")

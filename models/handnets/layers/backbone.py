@@ -89,7 +89,11 @@ class _FixedPadding(nn.Module):
         self._padding = (across // 2, across - across // 2, down // 2, down - down // 2)
 
     def forward(self, maps: Tensor) -> Tensor:
-        return nn.functional.conv2d(nn.functional.pad(maps, self._padding), self.weight, self.bias, **self._options)
+        padded = nn.functional.pad(maps, self._padding)
+        if not (self._options["groups"] > 1 and maps.is_cpu and maps.dtype == torch.bfloat16):
+            return nn.functional.conv2d(padded, self.weight, self.bias, **self._options)
+        with torch.autocast("cpu", enabled=False):  # in bfloat16, oneDNN's backward pass takes up to 15 times as long
+            return nn.functional.conv2d(padded.float(), self.weight, self.bias, **self._options).to(maps.dtype)
 
 
 def create_network(name: str, pretrained: bool, **options: Any) -> nn.Module:
