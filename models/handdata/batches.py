@@ -77,11 +77,12 @@ def clip_at(run: Sequence[Row], index: int, frames: int) -> list[Row]:
 def make_batch(
     clips: Sequence[Sequence[Row]], settings: CropSettings, augmentation: Augmentation, rng: np.random.Generator
 ) -> Batch:
-    shots = [shot for clip in clips for shot in ([clip] if clip[0].sample.track else [[row] for row in clip])]
+    """Each clip draws from its own child of `rng`, so a share of a batch can be made without the rest."""
     pictures = [
         picture | {"continues_track": np.array(at > 0)}
-        for shot in shots
-        for at, picture in enumerate(_augmented(shot, settings, augmentation, rng))
+        for clip, own in zip(clips, rng.spawn(len(clips)), strict=True)
+        for shot in ([clip] if clip[0].sample.track else [[row] for row in clip])
+        for at, picture in enumerate(_augmented(shot, settings, augmentation, own))
     ]
     return {
         key: np.stack([picture[key] for picture in pictures]).reshape(len(clips), -1, *first.shape)
