@@ -1,7 +1,7 @@
 """Adds depth to the 2D labels of `label_open_photos.py`, from a teacher, so that a small network can learn from it.
 
-Each joint keeps its place in the photo, and takes the teacher's distance along that ray. The photos' cameras are unknown,
-so each gets one that looks straight at the hand from about an arm's length.
+Each joint keeps its place in the photo, and takes the teacher's distance along that ray. The photos' cameras are
+unknown, so each gets one that looks straight at the hand from about an arm's length.
 
     python scripts/lift_open_photos.py LABELS LIFTED --teacher builtin
 """

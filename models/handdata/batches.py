@@ -107,7 +107,7 @@ def _augmented(
         appearance = _Appearance.random(images[0], settings.size, how, not miss_seed, rng)
         for row, image in zip(clip, images, strict=True):
             shaken = framing + how.shake * rng.uniform(-1, 1, 4) if len(clip) > 1 else framing
-            miss_px = negatives.box_without_hand(row, np.random.default_rng(miss_seed)) if miss_seed else None
+            miss_px = negatives.box_without_hand(row, image, np.random.default_rng(miss_seed)) if miss_seed else None
             crop = _framed(row, miss_px, shaken, settings, how, upright=upright, mirrored=mirrored)
             labels = _labels(row.sample if miss_px is None else _NOTHING, crop, wrong_side)
             yield {"crops": appearance.of(crop.pixels(image, row.to_region)), **labels}

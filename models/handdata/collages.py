@@ -14,13 +14,14 @@ from handcore.detector import HAND_PX, STRIDE, xys_of
 from handcore.skeleton import known, tight_box
 from handdata import photometric
 from handdata.batches import Batch
+from handdata.negatives import busy_spot
 from handdata.rendering import distractors
 from handdata.rendering.backgrounds import background
 from handdata.rendering.scene import Scene
 from handdata.sample import Row
 
 SIZE = 96
-_PASTED = (0.68, 0.22, 0.08, 0.02)  # how often a picture gets none, one, two and three rendered hands
+_PASTED = (0.6, 0.24, 0.14, 0.02)  # how often a picture gets none, one, two and three rendered hands
 _MOST_HANDS = len(_PASTED)
 # A hand that shows between these shares of its joints is ignored: neither a positive nor a negative.
 _CLEAR, _GONE = 0.6, 0.15
@@ -35,13 +36,14 @@ _P_CUT_FROM_WHITE = 0.75  # a studio photo is pasted without its ground
 _P_BESIDE_A_HAND = 0.4  # as a person's other hand
 _P_CENTRED = 0.45
 _P_ANY_ROLL = 0.6
-_P_KEEP_SUBJECT = 0.6  # of a photo with no hand
+_P_KEEP_SUBJECT = 0.7  # of a portrait
 _P_RELIEF = 0.4
 _P_CLUTTER = 0.85  # otherwise the ground is black, as outside a picture
-_P_ROOM = 0.62
+_P_ROOM = 0.75
 _P_ROOM_TEXTURE = 0.6  # on a distractor
 _P_RESTYLE = 0.4
 _P_MOTION_BLUR = 0.12
+_P_DIM = 0.15
 # Of none, one, two and three distractors.
 _DISTRACTORS_IN_A_ROOM = (0.55, 0.35, 0.07, 0.03)
 _DISTRACTORS_ON_CLUTTER = (0.1, 0.5, 0.25, 0.15)
@@ -76,19 +78,21 @@ class Layer:
 
     def emptied(self, rng: np.random.Generator) -> "Layer":
         """With its hand painted over, and some other part for its subject: a face, an arm, the room."""
-        if not self.hand and rng.random() < _P_KEEP_SUBJECT:
+        size, pixels = np.array(self.pixels.shape[1::-1]), self.pixels
+        if not self.hand and size[0] <= size[1] and rng.random() < _P_KEEP_SUBJECT:
             return self
-        size = self.pixels.shape[1::-1]
-        x, y, side = xys_of(tight_box(self.points_px))
-        outline = cv2.convexHull(self.points_px.astype(np.int32))
-        mask = np.zeros(self.pixels.shape[:2], np.uint8)
-        cv2.fillConvexPoly(mask, outline, 1)
-        cv2.polylines(mask, [outline], True, 1, max(int(_INPAINT_MARGIN * side), 1))
-        pixels = self.pixels.copy()
-        cv2.copyTo(cv2.resize(background(rng, SIZE), size), mask, pixels)
-        # The farther from the hand of two random points, and a log-uniform size of 12% to 80% of the picture.
-        centre = max(rng.uniform(0.2, 0.8, (2, 2)) * size, key=lambda centre: np.hypot(*(centre - (x, y))))
-        points_px = centre + _SQUARE * min(size) * 0.8 * 0.15 ** rng.random()
+        centre = size * busy_spot(pixels, rng)
+        if self.hand:
+            x, y, side = xys_of(tight_box(self.points_px))
+            outline = cv2.convexHull(self.points_px.astype(np.int32))
+            mask = np.zeros(pixels.shape[:2], np.uint8)
+            cv2.fillConvexPoly(mask, outline, 1)
+            cv2.polylines(mask, [outline], True, 1, max(int(_INPAINT_MARGIN * side), 1))
+            pixels = pixels.copy()
+            cv2.copyTo(cv2.resize(background(rng, SIZE), size.tolist()), mask, pixels)
+            centre = max(centre, size * busy_spot(self.pixels, rng), key=lambda spot: np.hypot(*(spot - (x, y))))
+        side = min(size) * 0.5 * 0.15 ** rng.random()
+        points_px = np.clip(centre, side / 2, size - side / 2) + _SQUARE * side
         return replace(self, pixels=pixels, points_px=points_px, hand=False)
 
 
@@ -186,7 +190,8 @@ def _ground(room: Layer, rng: np.random.Generator) -> Collage:
 
 
 def _finished(collage: Collage, rng: np.random.Generator) -> Batch:
-    pixels = cv2.transform(collage.pixels, photometric.colour_matrix(0.3, rng))
+    light = rng.uniform(0.45, 0.75) if rng.random() < _P_DIM else 1
+    pixels = cv2.transform(collage.pixels, photometric.colour_matrix(0.3, rng) * light)
     if rng.random() < _P_RESTYLE:
         pixels = photometric.restyled(pixels, rng)
     if rng.random() < _P_MOTION_BLUR:

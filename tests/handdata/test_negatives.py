@@ -4,7 +4,7 @@ import numpy as np
 
 from handcore.crop import CropSettings, upright_deg
 from handdata.batches import Augmentation, make_batch
-from handdata.negatives import box_without_hand
+from handdata.negatives import box_without_hand, busy_spot
 from helpers import ingested, picture, rows_of, write
 
 CROP = CropSettings(64, 1.25, upright=True)
@@ -18,7 +18,7 @@ def batch_of(rows, **how):
 def test_a_box_beside_the_hand_holds_at_most_half_of_it(hands):
     rng, shares = np.random.default_rng(0), []
     for row in rows_of(hands):
-        if (box := box_without_hand(row, rng)) is not None:
+        if (box := box_without_hand(row, row.image(), rng)) is not None:
             joints_px = row.sample.joints_px
             shares.append(((joints_px > box[:2]) & (joints_px < box[2:])).all(axis=1).mean())
     assert len(shares) > 50
@@ -48,3 +48,10 @@ def test_first_looks_lie_any_way_up_and_are_either_hand(hands):
     assert 0.25 < turned.mean() < 0.5
     assert 0.35 < batch["is_right"][turned].mean() < 0.65
     assert batch["is_right"][~turned].mean() > 0.8
+
+
+def test_spots_fall_mostly_where_a_picture_has_detail():
+    rng, image = np.random.default_rng(0), np.full((200, 400, 3), 128, np.uint8)
+    image[:100, 300:] = rng.integers(256, size=(100, 100, 3))
+    x, y = np.array([busy_spot(image, rng) for _ in range(200)]).T
+    assert 0.8 < ((x > 0.75) & (y < 0.5)).mean() < 1
