@@ -8,7 +8,7 @@ from handcore.camera import Camera
 from handcore.crop import Crop
 from handcore.errors import InputError, choices
 from handcore.images import decode
-from handcore.skeleton import Side, unknown_joints
+from handcore.skeleton import Side, known, unknown_joints
 
 NO_HAND = "no hand"  # the `box_from` of a picture that shows none
 OTHER_HAND = "+other"  # ends the `source` of a rendered row that shows a second hand, which has no label
@@ -51,10 +51,16 @@ class Sample:
     time_s: float | None = None  # since the capture began
     confidence: np.ndarray | None = None  # [21], from 0 to 1: how far each joint's label can be trusted
     labeller: str | None = None  # "people", "sensor", "renderer", or the name of the model that made the label
+    columns: dict[str, str] | None = None  # the label file's other columns, by which scores can be grouped
 
     @property
     def has_hand(self) -> bool:
         return self.box_from != NO_HAND
+
+    @property
+    def is_box_alone(self) -> bool:
+        """Whether somebody boxed this hand, and gave no joint."""
+        return self.box_from == "label" and not (known(self.joints_px).any() or known(self.joints_mm).any())
 
     def continues_track(self, before: "Sample") -> bool:
         """Whether this is the next frame of the same track."""
@@ -71,6 +77,13 @@ class Row:
     size: tuple[int, int]  # the source picture's width and height
     region: bytes
     to_region: np.ndarray  # 2x3, source pixels to region pixels
+    picture_crc: int | None = None  # of the source file, since two label files may each name their own 0001.jpg
+    picture: bytes | None = None  # the whole picture, on its first row, if that is held out and its region is less
+
+    @property
+    def picture_key(self) -> tuple[str, str, int | None]:
+        """The same for the hands of one picture."""
+        return self.sample.split, self.sample.source, self.picture_crc
 
     @property
     def camera(self) -> Camera:

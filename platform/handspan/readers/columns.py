@@ -19,6 +19,8 @@ _CONFIDENCES = (*CONFIDENCES, "prob", "valid", "c", "s")
 _WIDTHS = {"joints_px": 2, "joints_mm": 3, "landmarks": 3}
 # `predict` gives the wrist's place under these names, and the joints relative to it.
 _WRIST = [f"position_{axis}_mm" for axis in "xyz"]
+_BOX_CORNERS = ("x1 y1 x2 y2", "xmin ymin xmax ymax", "minx miny maxx maxy", "left top right bottom")
+_BOX_SIZES = ("left top width height", "xmin ymin w h", "x1 y1 w h")
 
 
 @dataclass(frozen=True)
@@ -99,3 +101,28 @@ def hands_in(values: Mapping[Column, float]) -> dict[str, dict[str, Any]]:
 def wrist_columns(header: Sequence[str]) -> list[int]:
     names = [snake(cell) for cell in header]
     return [names.index(name) for name in _WRIST] if set(_WRIST) <= set(names) else []
+
+
+@dataclass(frozen=True)
+class BoxColumns:
+    places: tuple[int, ...] = ()
+    sized: bool = False  # the last two are a width and a height
+
+    @classmethod
+    def of(cls, header: Sequence[str]) -> "BoxColumns":
+        """Plain x, y, w, h are not taken, since some tools mean the corner and some the centre."""
+        names = ["".join(word for word in words(cell) if word not in ("box", "bbox", "px")) for cell in header]
+        for wanted in (*_BOX_CORNERS, *_BOX_SIZES):
+            if all(names.count(name) == 1 for name in wanted.split()):
+                return cls(tuple(map(names.index, wanted.split())), wanted in _BOX_SIZES)
+        return cls()
+
+    def box(self, numbers: Mapping[int, float]) -> list[float] | None:
+        """x1, y1, x2, y2; or None if the row leaves all four blank."""
+        given = [numbers[at] for at in self.places if at in numbers]
+        if not given:
+            return None
+        if len(given) < len(self.places):
+            raise InputError("a box needs all four of its numbers")
+        x1, y1, x2, y2 = np.add(given, [0, 0, *given[:2]] if self.sized else 0).tolist()
+        return [min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)]

@@ -2,6 +2,7 @@
 
 import math
 import os
+import zlib
 from pathlib import Path
 
 import cv2
@@ -50,7 +51,11 @@ def to_row(row_id: int, item: Item) -> Row | Skip:
     if (box[2:] <= 0).any() or (box[:2] >= np.subtract(_size(image), 1)).any():
         return Skip("hand outside the picture", sample.source)
     original = data if plain and (image is shown or np.array_equal(image, shown)) else None
-    return Row(row_id, sample, box, _size(image), *_region(image, original, box, sample.split != "train"))
+    held_out = sample.split != "train"
+    row = Row(row_id, sample, box, _size(image), *_region(image, original, box, held_out), zlib.crc32(data))
+    if (held_out or sample.is_box_alone) and sample.has_hand and row.region is not original:
+        row.picture = original or images.encode_jpeg(image)
+    return row
 
 
 def _read(path: str) -> bytes:

@@ -4,6 +4,7 @@ A new column is a field of `Sample` that defaults to None, and a line in `_PLAIN
 before it read as unknown.
 """
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -51,10 +52,13 @@ SCHEMA = pa.schema(
         **{name: pa.list_(pa.float32(), int(np.prod(shape))) for name, shape in _SHAPES.items()},
         "width": pa.int32(),
         "height": pa.int32(),
+        "columns": pa.string(),  # a JSON object
+        "picture_crc": pa.uint32(),
         "region": pa.binary(),
+        "picture": pa.binary(),
     }
 )
-LABEL_COLUMNS = [name for name in SCHEMA.names if name != "region"]
+LABEL_COLUMNS = [name for name in SCHEMA.names if name not in ("region", "picture")]
 
 
 def to_table(rows: Sequence[Row]) -> pa.Table:
@@ -86,6 +90,8 @@ def _record(row: Row) -> dict[str, Any]:
         **{name: getattr(sample, name) for name in _PLAIN},
         **{name: _flat(array, _SHAPES[name]) for name, array in arrays.items()},
         **{"id": row.id, "width": row.size[0], "height": row.size[1], "region": row.region},
+        **{"picture_crc": row.picture_crc, "picture": row.picture},
+        "columns": json.dumps(sample.columns) if sample.columns else None,
     }
 
 
@@ -103,6 +109,8 @@ def _row(record: dict[str, Any]) -> Row:
         joints_mm=record["joints_mm"],
         box_px=record["box_px"],
         camera=Camera(fx, fy, cx, cy, tuple(lens[np.isfinite(lens)].tolist())) if fx > 0 else None,
+        columns=json.loads(record["columns"]) if record.get("columns") else None,
     )
     size = (record["width"], record["height"])
-    return Row(record["id"], sample, record["box_px"], size, record.get("region", b""), record["to_region"])
+    stored = (record.get("region", b""), record["to_region"], record.get("picture_crc"), record.get("picture"))
+    return Row(record["id"], sample, record["box_px"], size, *stored)

@@ -36,14 +36,16 @@ class Carver:
 
     _rows: _Rows = field(default_factory=Counter)
     _stated: bool = False
+    _trainable: bool = False  # boxes alone are only scored, so none is held out
 
     def see(self, item: Item) -> None:
         self._stated |= item.sample.split == "val"
         if item.sample.split == "train" and not self._stated:
             self._rows[_key(item)] += 1
+            self._trainable = self._trainable or not item.sample.is_box_alone
 
     def validation(self) -> Validation:
-        if self._stated or not self._rows:
+        if self._stated or not self._trainable:
             return Validation()
         if all(moment is None for _, moment in self._rows):
             return Validation(carve({group for group, _ in self._rows}))

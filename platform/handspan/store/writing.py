@@ -44,12 +44,15 @@ class Tally:
 
 
 def write_shard(items: Sequence[Item], first_id: int, folder: Location, prefix: str) -> Tally:
-    tally, rows = Tally(), []
+    tally, rows, pictured = Tally(), [], set()
     for row_id, item in enumerate(items, first_id):
         row = to_row(row_id, item)
         if isinstance(row, Skip):
             tally.skip(row)
         else:
+            if row.picture_key in pictured:
+                row.picture = None
+            pictured.add(row.picture_key)
             rows.append(row)
             tally.groups.add((row.sample.split, row.sample.group))
     for split in SPLITS:
