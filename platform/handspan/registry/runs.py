@@ -76,6 +76,9 @@ class RunLog:
             Path(folder, name).write_bytes(data)
             self.client.log_artifacts(self.run_id, folder)
 
+    def set_tag(self, key: str, value: str) -> None:
+        self.client.set_tag(self.run_id, key, value)
+
     def last_step(self, metric: str) -> int:
         return max((point.step for point in self.client.get_metric_history(self.run_id, metric)), default=0)
 

@@ -27,11 +27,17 @@ class Log(Protocol):
 
     def log_file(self, name: str, data: bytes) -> None: ...
 
+    def set_tag(self, key: str, value: str) -> None: ...
+
     def last_step(self, metric: str) -> int: ...
 
     def flush(self) -> None: ...
 
     def closing(self) -> AbstractContextManager[None]: ...
+
+
+def in_mlflow(run_id: str) -> bool:
+    return not run_id.startswith(_LOCAL)
 
 
 def open_log(settings: Settings, folder: Location, name: str, tags: Mapping[str, str], run_id: str | None) -> Log:
@@ -41,7 +47,7 @@ def open_log(settings: Settings, folder: Location, name: str, tags: Mapping[str,
     from handspan.registry.client import client_for
     from handspan.registry.runs import RunLog
 
-    if run_id and not run_id.startswith(_LOCAL):
+    if run_id and in_mlflow(run_id):
         return RunLog.reopen(client_for(settings), settings, run_id)
     return RunLog.start(client_for(settings), settings, name, tags)
 
@@ -63,6 +69,9 @@ class FileLog:
 
     def log_file(self, name: str, data: bytes) -> None:
         self._folder.write(name, data)
+
+    def set_tag(self, key: str, value: str) -> None:
+        """Tags serve MLflow's search."""
 
     def last_step(self, metric: str) -> int:
         return max((point["step"] for point in self._points if metric in point), default=0)

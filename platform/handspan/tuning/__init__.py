@@ -1,1 +1,1 @@
-"""Campaigns on Ray Tune: searches, and ablations with error bars."""
+"""Campaigns, on Ray Tune or in local processes: searches, and ablations with error bars."""

@@ -8,20 +8,11 @@ from typing import Any
 import ray
 from ray import tune
 
-from handcore.errors import InputError, RunError
-from handnets.loop.fit import Report
 from handspan import cluster
-from handspan.env.console import say
-from handspan.training.driver import Driver
-from handspan.training.record import RunRecord
-from handspan.training.start import Start
-from handspan.tuning.pruning import Pruner, is_pruned
-from handspan.tuning.runner import CampaignRunner
-from handspan.tuning.search import next_trial
+from handspan.tuning.dispatch import Dispatcher
 
 
-def run_trials(runner: CampaignRunner) -> None:
-    """Runs the interrupted trials, then new ones until the budget is spent."""
+def run_trials(dispatcher: Dispatcher) -> None:
     for name in (
         "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS",
         "TUNE_DISABLE_SIGINT_HANDLER",
@@ -36,54 +27,32 @@ def run_trials(runner: CampaignRunner) -> None:
         tune.Tuner(
             tune.with_resources(_trial, here),
             tune_config=tune.TuneConfig(
-                search_alg=_Searcher(runner),
-                num_samples=runner.campaign.budget,
-                max_concurrent_trials=runner.campaign.spec.concurrency,
+                search_alg=_Searcher(dispatcher),
+                num_samples=dispatcher.campaign.budget,
+                max_concurrent_trials=dispatcher.campaign.spec.concurrency,
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
-            run_config=tune.RunConfig(storage_path=scratch, callbacks=[_Recorder(runner)], verbose=0),
+            run_config=tune.RunConfig(storage_path=scratch, callbacks=[_Recorder(dispatcher)], verbose=0),
         ).fit()
 
 
 class _Holder:
-    """Tune pickles its searcher and callbacks for a restore that is never used; the runner and pruner stay behind."""
+    """Tune pickles its searcher and callbacks for a restore that is never used; the dispatcher stays behind."""
 
-    runner: CampaignRunner
+    dispatcher: Dispatcher
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key not in ("runner", "pruner")}
+        return {key: value for key, value in vars(self).items() if key != "dispatcher"}
 
 
 class _Searcher(_Holder, tune.search.Searcher):
-    def __init__(self, runner: CampaignRunner) -> None:
+    def __init__(self, dispatcher: Dispatcher) -> None:
         super().__init__(metric="cost", mode="min")
-        self.runner, self._interrupted = (
-            runner,
-            [trial.number for trial in runner.state.trials if trial.status == "running"],
-        )
+        self.dispatcher = dispatcher
 
     def suggest(self, trial_id: str) -> Any:
-        runner, trials = self.runner, self.runner.state.trials
-        if self._interrupted:
-            trial = trials[self._interrupted.pop(0)]
-        elif new := next_trial(runner.campaign, trials):
-            trials.append(trial := new)
-            runner.save()
-        else:
-            return self.FINISHED
-        say(f"trial {trial.number} starts: {' '.join(f'{key}={value}' for key, value in trial.params.items())}")
-        work = (
-            runner.recipe_of(trial),
-            runner.settings,
-            runner.folder_of(trial),
-            runner.state.pins,
-            runner.tags_of(trial),
-        )
-        return {
-            "number": trial.number,
-            "at_once": runner.campaign.spec.concurrency,
-            "work": ray.cloudpickle.dumps(work),
-        }
+        job = self.dispatcher.next_job()
+        return {"number": job.number, "job": ray.cloudpickle.dumps(job)} if job else self.FINISHED
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """The callback records it."""
@@ -93,62 +62,19 @@ class _Searcher(_Holder, tune.search.Searcher):
 
 
 class _Recorder(_Holder, tune.Callback):
-    def __init__(self, runner: CampaignRunner) -> None:
-        self.runner = runner
-        self.pruner = Pruner(runner) if runner.campaign.searches else None
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self.dispatcher = dispatcher
 
     def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **info: Any) -> None:
-        mine = self.runner.state.trials[trial.config["number"]]
-        if "cost" in result:
-            mine.record(result["step"], dict(result["scores"]))
-            say(f"trial {mine.number}: val {abs(result['cost']):.4g} at step {result['step']}")
-        if self.pruner and "status" not in result:
-            self.pruner.judge(mine.number, result["step"], result["cost"])
-        if "status" in result:
-            mine.status, mine.error = result["status"], result.get("error")
-            self.runner.close(mine)  # now, before another trial's end sweeps its folder
-        self.runner.save()
+        self.dispatcher.take(trial.config["number"], result)
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        self.runner.finish(self.runner.state.trials[trial.config["number"]])
+        self.dispatcher.finish(trial.config["number"])
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        mine = self.runner.state.trials[trial.config["number"]]
-        mine.status, mine.error = "failed", str(trial.get_error() or "its process died").strip().splitlines()[-1]
-        self.runner.finish(mine)
+        self.dispatcher.finish(trial.config["number"], str(trial.get_error() or "its process died"))
 
 
 def _trial(config: dict[str, Any]) -> None:
-    """The same job as `handspan train`, without registering. Reports the last stage's validations, then the outcome."""
-    recipe, settings, folder, pins, tags = ray.cloudpickle.loads(config["work"])
     cluster.configure_data()
-    if record := RunRecord.read(folder):
-        driver = Driver.resume(recipe, settings, folder, record)
-    else:
-        driver = Driver.begin(recipe, settings, folder, Start.of(recipe, settings), pins, tags)
-    before, final = driver.steps - list(driver.jobs.values())[-1].schedule.steps, None
-
-    def observe(report: Report) -> None:
-        nonlocal final
-        if report.step == driver.steps:
-            final = report
-        elif report.score is not None and report.step > before and not driver.stop.is_set():
-            tune.report(_scores(report))  # returns once the pruner has judged it
-            if is_pruned(folder):
-                driver.stop.set()
-
-    try:
-        if not is_pruned(folder):
-            driver.fit(observe, config["at_once"])
-    except (InputError, RunError) as error:
-        tune.report({"status": "failed", "error": str(error)})
-    else:
-        pruned = is_pruned(folder)
-        tune.report(
-            {"status": "pruned"} if pruned else _scores(final or driver.validate_again()) | {"status": "finished"}
-        )
-
-
-def _scores(report: Report) -> dict[str, Any]:
-    # As pairs, since Tune would flatten a mapping.
-    return {"step": report.step, "cost": report.score, "scores": list(report.metrics.items())}
+    ray.cloudpickle.loads(config["job"]).run(tune.report)

@@ -1,6 +1,7 @@
 """`handspan tune`: run or resume a campaign, write its tables, and register its winner."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import yaml
@@ -12,11 +13,12 @@ from handspan.config.campaign import Campaign, Range
 from handspan.config.recipe import Recipe, model_settings
 from handspan.env.console import say
 from handspan.env.lease import lease
-from handspan.env.location import Location
+from handspan.env.location import Location, require_empty_folder
 from handspan.env.settings import Settings
 from handspan.store.datasets import Store
 from handspan.training.inputs import Pins, pin, recipe_inputs
 from handspan.training.launch import launched
+from handspan.training.logs import open_log
 from handspan.training.record import RunRecord
 from handspan.tuning import identity
 from handspan.tuning.trials import CampaignState, Trial
@@ -26,14 +28,17 @@ if TYPE_CHECKING:
     from handspan.tuning.runner import CampaignRunner
 
 
-def tune(campaign: Campaign, settings: Settings) -> dict[str, Any]:
+def tune(campaign: Campaign, settings: Settings, out: Path | None = None) -> dict[str, Any]:
+    """With `out`, the winner is written to that folder instead of being registered."""
+    if out:
+        require_empty_folder(out)
     name = identity.name_of(campaign, settings.storage / "campaigns")
     folder = settings.storage / "campaigns" / name
     with lease(folder):
-        return _tune(campaign, settings, name, folder)
+        return _tune(campaign, settings, name, folder, out)
 
 
-def _tune(campaign: Campaign, settings: Settings, name: str, folder: Location) -> dict[str, Any]:
+def _tune(campaign: Campaign, settings: Settings, name: str, folder: Location, out: Path | None) -> dict[str, Any]:
     base, state = campaign.recipe({}), CampaignState.read(folder)
     if state:
         identity.require_same(campaign, state, name)
@@ -52,36 +57,37 @@ def _tune(campaign: Campaign, settings: Settings, name: str, folder: Location) -
         _build_models(campaign, settings)
 
     with launched(recipes, settings, state.pins if state else None, check, campaign.spec.concurrency) as pins:
-        from handspan.registry.client import client_for
-        from handspan.registry.runs import RunLog
         from handspan.tuning.runner import CampaignRunner
 
-        if state:
-            log = RunLog.reopen(client_for(settings), settings, state.run_id)
-            state.run_id = log.run_id
-            state.write(folder)
-        else:
-            log = RunLog.start(client_for(settings), settings, name, {"handspan.campaign": campaign.name})
-            state = CampaignState(log.run_id, pins, identity.config_of(campaign))
-            state.write(folder)
+        log = open_log(settings, folder, name, {"handspan.campaign": campaign.name}, state.run_id if state else None)
+        is_new = state is None
+        state = state or CampaignState(log.run_id, pins, identity.config_of(campaign))
+        state.run_id = log.run_id
+        state.write(folder)
+        if is_new:
             log.log_config(
                 campaign.spec.model_dump(mode="json", exclude={"trials", "seeds", "concurrency", "variants"})
             )
         runner = CampaignRunner(campaign, name, settings, folder, state, log)
         with log.closing():
             _run_what_is_left(runner)
-            return _conclude(runner)
+            return _conclude(runner, out)
 
 
 def _run_what_is_left(runner: "CampaignRunner") -> None:
-    from handspan.tuning.ray_tune import run_trials
+    from handspan.tuning.dispatch import Dispatcher
+
+    if runner.settings.use_ray:
+        from handspan.tuning.ray_tune import run_trials
+    else:
+        from handspan.tuning.local import run_trials
 
     trials = runner.state.trials
     try:
         if len(trials) < runner.campaign.budget or any(trial.status == "running" for trial in trials):
-            run_trials(runner)
+            run_trials(Dispatcher(runner))
         while runner.reopen_lost_winner():
-            run_trials(runner)
+            run_trials(Dispatcher(runner))
     finally:
         for trial in trials:
             if trial.status == "running":
@@ -140,7 +146,7 @@ def _driver_of(winner: Trial, runner: "CampaignRunner") -> "Driver":
     return Driver.begin(recipe, settings, folder, start, runner.state.pins, {"mlflow.parentRunId": runner.log.run_id})
 
 
-def _conclude(runner: "CampaignRunner") -> dict[str, Any]:
+def _conclude(runner: "CampaignRunner", out: Path | None) -> dict[str, Any]:
     from handspan.tuning.tables import result_files
 
     trials, winner = runner.state.trials, runner.winner()
@@ -149,7 +155,7 @@ def _conclude(runner: "CampaignRunner") -> dict[str, Any]:
     driver = _driver_of(winner, runner)
     with driver.log.closing():
         driver.fit_other_parts()
-        published = driver.publish()
+        published = driver.publish(out)
 
     recipe = runner.campaign.recipe(winner.params).model_dump(mode="json") | {"model": driver.record.model}
     recipe["run"]["name"] = None
@@ -157,7 +163,7 @@ def _conclude(runner: "CampaignRunner") -> dict[str, Any]:
     for name, data in files.items():
         runner.folder.write(name, data)
         runner.log.log_file(name, data)
-    runner.log.client.set_tag(runner.log.run_id, "handspan.model", published["model"])
+    runner.log.set_tag("handspan.model", published["model"])
     return {
         "model": published["model"],
         "run_id": runner.log.run_id,

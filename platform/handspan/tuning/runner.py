@@ -9,9 +9,10 @@ from handspan.config.recipe import Recipe
 from handspan.env.console import say
 from handspan.env.location import Location
 from handspan.env.settings import Settings
-from handspan.registry.runs import RunLog
+from handspan.registry.client import client_for
 from handspan.store.datasets import Store
 from handspan.training.inputs import recipe_inputs
+from handspan.training.logs import Log, in_mlflow, open_log
 from handspan.training.record import RunRecord
 from handspan.tuning.trials import CampaignState, Trial
 
@@ -26,7 +27,7 @@ class CampaignRunner:
     settings: Settings
     folder: Location
     state: CampaignState
-    log: RunLog
+    log: Log
 
     def folder_of(self, trial: Trial) -> Location:
         return self.folder / "trials" / str(trial.number)
@@ -68,15 +69,16 @@ class CampaignRunner:
             trial.run_id = record.run_id
         elif trial.run_id is None and trial.status != "running":  # it failed before it had a run
             name = f"{self.name[:110]}-{trial.number}"
-            trial.run_id = RunLog.start(self.log.client, self.settings, name, self.tags_of(trial)).run_id
+            trial.run_id = open_log(self.settings, self.folder_of(trial), name, self.tags_of(trial), None).run_id
         self.save()
         self.log_status(trial)
 
     def log_status(self, trial: Trial) -> None:
-        if trial.run_id:
+        if trial.run_id and self.settings.use_mlflow and in_mlflow(trial.run_id):
+            client = client_for(self.settings)
             status = "interrupted" if trial.status == "running" else trial.status
-            self.log.client.set_tag(trial.run_id, "handspan.status", status)
-            self.log.client.set_terminated(trial.run_id, _MLFLOW_STATUS[trial.status])
+            client.set_tag(trial.run_id, "handspan.status", status)
+            client.set_terminated(trial.run_id, _MLFLOW_STATUS[trial.status])
 
     def finish(self, trial: Trial) -> None:
         self.close(trial)
