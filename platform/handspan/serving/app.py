@@ -15,6 +15,7 @@ from ray.serve.config import BackpressureConfig
 from handcore.predictor import Predictor
 from handspan.cluster import ray_internals
 from handspan.env.settings import Settings
+from handspan.registry.models import is_folder
 from handspan.serving.admission import STREAMS
 from handspan.serving.api import build_api
 from handspan.serving.bundles import Bundle, ModelCache
@@ -50,7 +51,7 @@ def build(options: Options, cache: ModelCache | None = None, node: str | None = 
     """`node` has `cache`, and any files and database that the model is in. By default it is the head."""
     cache = cache or ModelCache(Path(tempfile.mkdtemp(prefix="handspan-serve-")), options.gpus > 0)
     # A folder goes by its absolute path, in the cache and in replies.
-    model = options.model if options.model.startswith("models:") else str(Path(options.model).expanduser().resolve())
+    model = str(Path(options.model).expanduser().resolve()) if is_folder(options.model) else options.model
     options = options.model_copy(update={"model": model})
     on_node = {"num_cpus": 0, "resources": {f"node:{node}" if node else ray_internals.HEAD_NODE: 0.001}}
     watcher: Any = AliasWatcher
