@@ -11,6 +11,10 @@ from handspan.env.console import say
 from handspan.env.location import Location
 
 SQLITE = "sqlite:///"
+POSTGRES = "postgresql+psycopg2://"
+DEFAULT_EXPERIMENT = "handspan"
+_HOSTED = {"databricks": "Databricks", "arn:aws": "SageMaker", "azureml:": "Azure Machine Learning"}
+_USABLE = "Give sqlite:///PATH, postgresql://USER@HOST/DATABASE or a server's http:// address, or unset it."
 
 
 @dataclass(frozen=True)
@@ -32,12 +36,14 @@ class Settings:
     ray_address: str | None  # None: a private Ray on this machine
     use_ray: bool = True  # if not, all work stays on this machine
     use_mlflow: bool = True  # if not, a run's curves and model are files
+    experiment: str = DEFAULT_EXPERIMENT
 
     @classmethod
     def from_environment(cls) -> "Settings":
         storage = _storage(os.environ.get("HANDSPAN_STORAGE", "").strip())
         tracking_uri = _tracking_uri(os.environ.get("MLFLOW_TRACKING_URI", "").strip(), storage)
-        return cls(storage, tracking_uri, RaySettings.from_environment().ray_address)
+        experiment = os.environ.get("MLFLOW_EXPERIMENT_NAME", "").strip() or DEFAULT_EXPERIMENT
+        return cls(storage, tracking_uri, RaySettings.from_environment().ray_address, experiment=experiment)
 
     @classmethod
     def announced(cls, *, use_ray: bool = True, use_mlflow: bool = True) -> "Settings":
@@ -99,13 +105,12 @@ def _storage(text: str) -> Location:
 def _tracking_uri(text: str, storage: Location) -> str:
     if text.startswith(SQLITE):
         return f"{SQLITE}{_lasting(text.removeprefix(SQLITE), 'MLFLOW_TRACKING_URI')}"
+    if host := next((name for start, name in _HOSTED.items() if text.lower().startswith(start)), None):
+        raise InputError(f"MLFLOW_TRACKING_URI={redacted(text)} is MLflow on {host}, which is not supported. {_USABLE}")
     if text.startswith("file:") or (text and "://" not in text):
-        raise InputError(
-            f"MLFLOW_TRACKING_URI={text} is a folder, which has no model registry. "
-            "Give sqlite:///PATH or a server's http:// address, or unset it."
-        )
-    if text:
-        return text
+        raise InputError(f"MLFLOW_TRACKING_URI={text} is a folder, which has no model registry. {_USABLE}")
+    if text:  # SQLAlchemy's default driver is not the one that the `postgres` extra installs
+        return re.sub(r"^postgres(ql)?://", POSTGRES, text)
     if not storage.remote:
         return f"{SQLITE}{storage.path}/mlflow/mlflow.db"
     return f"{SQLITE}{state_folder()}/mlflow-{hashlib.sha256(storage.uri.encode()).hexdigest()[:12]}.db"

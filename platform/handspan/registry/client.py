@@ -3,25 +3,34 @@
 import logging
 import os
 import socket
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies
 
 from handcore.errors import InputError
-from handspan.env.settings import Settings, redacted
+from handspan.env.settings import POSTGRES, Settings, redacted
 from handspan.registry.relocation import relocate
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
+_PORTS = {"http": 80, "https": 443, POSTGRES.removesuffix("://"): 5432}
+
 
 def check_reachable(settings: Settings) -> None:
     """Refuses a dead server at once; MLflow itself would retry for minutes."""
     parts = urlsplit(settings.tracking_uri)
-    if parts.scheme in ("http", "https") and parts.scheme not in getproxies():
+    if settings.tracking_uri.startswith(POSTGRES):
+        if not find_spec("psycopg2"):
+            raise InputError(
+                "MLFLOW_TRACKING_URI is PostgreSQL: run `pip install '.[postgres]'` in Handspan's clone"
+            )
+        if not parts.hostname or parts.query or "PGPORT" in os.environ:  # the driver may find it elsewhere
+            return
+    if parts.scheme in _PORTS and parts.scheme not in getproxies():
         try:
-            port = parts.port or {"http": 80, "https": 443}[parts.scheme]
-            socket.create_connection((parts.hostname, port), timeout=4).close()
+            socket.create_connection((parts.hostname, parts.port or _PORTS[parts.scheme]), timeout=4).close()
         except (OSError, ValueError) as error:
             raise InputError(
                 f"MLFLOW_TRACKING_URI={redacted(settings.tracking_uri)} is unreachable: {error}. "

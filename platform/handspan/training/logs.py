@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Protocol
 
@@ -11,6 +11,8 @@ import numpy as np
 from handcore.images import encode_png
 from handspan.env.location import Location
 from handspan.env.settings import Settings
+from handspan.store.datasets import Dataset
+from handspan.training.inputs import StageInputs
 
 _METRICS = "metrics.jsonl"
 _LOCAL = "local-"  # begins the id of a run that MLflow does not know
@@ -24,6 +26,8 @@ class Log(Protocol):
     ) -> None: ...
 
     def log_config(self, config: Mapping[str, Any]) -> None: ...
+
+    def log_datasets(self, used: Iterable[tuple[Dataset, str]]) -> None: ...
 
     def log_file(self, name: str, data: bytes) -> None: ...
 
@@ -52,6 +56,12 @@ def open_log(settings: Settings, folder: Location, name: str, tags: Mapping[str,
     return RunLog.start(client_for(settings), settings, name, tags)
 
 
+def log_inputs(log: Log, stages: Mapping[str, StageInputs]) -> None:
+    used = {str(one.dataset): (one.dataset, "validation") for stage in stages.values() for one in stage.scored}
+    used |= {str(source): (source, "training") for stage in stages.values() for source in stage.sources}
+    log.log_datasets(used.values())
+
+
 class FileLog:
     def __init__(self, folder: Location, run_id: str) -> None:
         self.run_id, self._folder = run_id, folder
@@ -66,6 +76,9 @@ class FileLog:
 
     def log_config(self, config: Mapping[str, Any]) -> None:
         """`run.json` has it."""
+
+    def log_datasets(self, used: Iterable[tuple[Dataset, str]]) -> None:
+        """`run.json` has their versions."""
 
     def log_file(self, name: str, data: bytes) -> None:
         self._folder.write(name, data)

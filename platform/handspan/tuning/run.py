@@ -18,7 +18,7 @@ from handspan.env.settings import Settings
 from handspan.store.datasets import Store
 from handspan.training.inputs import Pins, pin, recipe_inputs
 from handspan.training.launch import launched
-from handspan.training.logs import open_log
+from handspan.training.logs import log_inputs, open_log
 from handspan.training.record import RunRecord
 from handspan.tuning import identity
 from handspan.tuning.trials import CampaignState, Trial
@@ -65,6 +65,7 @@ def _tune(campaign: Campaign, settings: Settings, name: str, folder: Location, o
         state.run_id = log.run_id
         state.write(folder)
         if is_new:
+            log_inputs(log, recipe_inputs(base, Store(settings.storage), pins))
             log.log_config(
                 campaign.spec.model_dump(mode="json", exclude={"trials", "seeds", "concurrency", "variants"})
             )

@@ -10,6 +10,7 @@ from handspan.env.console import say
 from handspan.env.location import Location
 from handspan.env.settings import Settings
 from handspan.registry.client import client_for
+from handspan.registry.provenance import provenance
 from handspan.store.datasets import Store
 from handspan.training.inputs import recipe_inputs
 from handspan.training.logs import Log, in_mlflow, open_log
@@ -58,7 +59,8 @@ class CampaignRunner:
 
     def tags_of(self, trial: Trial) -> dict[str, str]:
         variant = {"handspan.variant": trial.variant} if trial.variant else {}
-        return {"mlflow.parentRunId": self.state.run_id, "handspan.trial": str(trial.number), **variant}
+        own = {"mlflow.parentRunId": self.state.run_id, "handspan.trial": str(trial.number), **variant}
+        return provenance() | own  # the campaign's: a trial's process may have another folder and environment
 
     def save(self) -> None:
         self.state.write(self.folder)

@@ -14,11 +14,8 @@ from handspan.config.loading import load_recipe
 from handspan.env.settings import Settings
 from handspan.readers import synthetic
 from handspan.registry.models import open_model
-from handspan.training.driver import Driver
 from handspan.training.inputs import pin, recipe_inputs
-from handspan.training.start import Start
 from handspan.tuning.run import tune
-from handspan.tuning.search import next_trial
 from helpers import TINY, ingest_here, store, write
 
 ABLATION = "recipe: scat\nvariants: {A: {model.iterations: 1}, B: {model.iterations: 2}}"
@@ -31,20 +28,16 @@ def trained(monkeypatch):
     """The numbers of the trials that have been trained. They score as `COSTS` says."""
     numbers = []
 
-    def run_trials(runner):
-        trials, settings = runner.state.trials, runner.settings
-        while new := next_trial(runner.campaign, trials):
-            trials.append(new)
-        for trial in [trial for trial in trials if trial.status == "running"]:
-            recipe = runner.recipe_of(trial)
-            Driver.begin(recipe, settings, runner.folder_of(trial), Start.of(recipe, settings), runner.state.pins).fit()
-            cost = COSTS[trial.variant][trial.params["seed"]]
-            trial.record(1, {"val/objective": cost, "val/mpjpe_mm": cost})
-            trial.status = "finished"
-            runner.finish(trial)
-            numbers.append(trial.number)
+    def run_trials(dispatcher):
+        while job := dispatcher.next_job():
+            job.run(lambda result: None)
+            cost = COSTS["AB"[job.recipe.model["iterations"] - 1]][job.recipe.seed]
+            scores = {"val/objective": cost, "val/mpjpe_mm": cost}
+            dispatcher.take(job.number, {"step": 1, "cost": cost, "scores": scores, "status": "finished"})
+            dispatcher.finish(job.number)
+            numbers.append(job.number)
 
-    monkeypatch.setattr("handspan.tuning.ray_tune.run_trials", run_trials)
+    monkeypatch.setattr("handspan.tuning.local.run_trials", run_trials)
     return numbers
 
 
