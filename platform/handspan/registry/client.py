@@ -23,9 +23,7 @@ def check_reachable(settings: Settings) -> None:
     parts = urlsplit(settings.tracking_uri)
     if settings.tracking_uri.startswith(POSTGRES):
         if not find_spec("psycopg2"):
-            raise InputError(
-                "MLFLOW_TRACKING_URI is PostgreSQL: run `pip install '.[postgres]'` in Handspan's clone"
-            )
+            raise InputError("MLFLOW_TRACKING_URI is PostgreSQL: run `pip install '.[postgres]'` in Handspan's clone")
         if not parts.hostname or parts.query or "PGPORT" in os.environ:  # the driver may find it elsewhere
             return
     if parts.scheme in _PORTS and parts.scheme not in getproxies():
