@@ -13,7 +13,7 @@ from handcore.camera import Camera
 from handcore.errors import InputError
 from handcore.skeleton import Side, known
 from handdata.items import Item, Moment, Skip
-from handdata.sample import SPLIT_NAMES, Sample, split_named
+from handdata.sample import NO_HAND, SPLIT_NAMES, Sample, split_named
 from handspan.env.console import say
 from handspan.media import video
 from handspan.readers.files import or_skip
@@ -27,6 +27,7 @@ IMAGE_FIELDS = (
     *("image", "image_path", "image_file", "file_name", "filename", "file", "path", "file_path", "filepath"),
     *("image_name", "image_filename", "img", "img_path", "img_name", "picture", "photo", "frame_path", "image_id"),
 )
+NO_HAND_FIELDS = {"box": (0, 0, 1, 1), NO_HAND: True}  # of a picture that a table of boxes lists with none
 # Each field, with the names that it goes by. The first that a record has is used.
 _NAMES = {
     "image": IMAGE_FIELDS,
@@ -39,7 +40,7 @@ _NAMES = {
     "frame": ("frame", "frame_id", "frame_index", "frame_idx", "frame_number"),
     **{name: (name,) for name in ("joints_mm", "wrist_mm", "joint_confidence", "min_confidence", "box", "size")},
     **{name: (name,) for name in ("intrinsics", "fx", "fy", "cx", "cy", "distortion", "track", "fps")},
-    **{name: (name,) for name in ("side", "split", "named_side", "time_s", "labeller", "model")},
+    **{name: (name,) for name in ("side", "split", "named_side", "time_s", "labeller", "model", NO_HAND)},
 }
 # These hold other things too, so they count only where they hold a side or a split.
 _MAYBE_SIDE = ("handedness", "hand_side", "hand_type", "hand_label", "which_hand", "laterality", "hand")
@@ -79,7 +80,7 @@ def read_all(
                 faults.append(str(error))
                 unread.append(path)
     if not found:
-        raise InputError("; ".join(faults[:3]) or f"{source} holds no label file; give the file itself")
+        raise NotLabelsError("; ".join(faults[:3]) or f"{source} holds no label file; give the file itself")
     if unread:
         names = listed([path.relative_to(source).as_posix() for path in unread])
         say(f"{source}: not read, as without joints or apart from the other label files: {names}")
@@ -115,7 +116,8 @@ def _items_of(records: Iterable[Record | Skip], labels: Path, pictures: Pictures
             else:
                 items.append(item)
     for count in sorted(set(unused.values()), reverse=True):
-        say(f"{labels}: not used, in {count} of its rows: {listed([name for name in unused if unused[name] == count])}")
+        names = listed([name for name in unused if unused[name] == count])
+        say(f"{labels}: not used, in {count} of its rows: {names}. Other columns are kept for `evaluate --by`")
     yield from sorted(items, key=lambda item: (item.sample.track or "", item.sample.frame))
 
 
@@ -136,7 +138,10 @@ def _recognised(given: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
     fields = {field: given[key] for field, key in keys.items()}
     if keys.get("side") in _FLAGS:
         fields["side"] = _FLAGS[keys["side"]][_TRUTH[str(fields["side"]).lower()]]
-    return fields, [key for key in given if key not in keys.values()]
+    others = [key for key in given if key not in keys.values()]
+    kept = [*others, *(keys[field] for field in ("recording", "class", "subject", "size") if field in keys)]
+    fields["columns"] = {key: str(given[key]).strip() for key in kept if isinstance(given[key], str | int | float)}
+    return fields, others
 
 
 @dataclass(frozen=True)
@@ -174,10 +179,11 @@ class _File:
             joints_mm=joints.mm,
             camera=camera,
             box_px=box if shares == normalised else None,
-            box_from="label",
+            box_from=NO_HAND if NO_HAND in fields else "label",
             time_s=float(fields["time_s"]) if "time_s" in fields else None,
             confidence=joints.confidence,
             labeller=_labeller(fields),
+            columns=fields["columns"] or None,
         )
         if isinstance(picture := self.pictures[name], Skip):
             return [picture]

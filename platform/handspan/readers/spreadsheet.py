@@ -12,10 +12,10 @@ from typing import Any
 
 from handcore.errors import InputError
 from handdata.items import Skip
-from handspan.readers.columns import hands_in, joint_columns, wrist_columns
+from handspan.readers.columns import BoxColumns, hands_in, joint_columns, wrist_columns
 from handspan.readers.files import or_skip, reading
 from handspan.readers.names import is_blank, side_named, snake
-from handspan.readers.own import IMAGE_FIELDS, NotLabelsError, Record
+from handspan.readers.own import IMAGE_FIELDS, NO_HAND_FIELDS, NotLabelsError, Record
 
 _NUMBERS = ("fx", "fy", "cx", "cy", "frame", "fps", "time_s")
 _JOINTS = ("joints_px", "joints_mm", "landmarks", "hand_landmarks", "keypoints")
@@ -28,25 +28,28 @@ _EITHER_MARK = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 is a little ov
 _Rows = list[tuple[int, list[str]]]
 
 
-def csv_records(path: Path, text: str) -> Iterator[Record | Skip]:
+def csv_records(path: Path, text: str, boxes_alone: bool = False) -> Iterator[Record | Skip]:
     separator, header, rows = _split(path, text)
-    sheet = _Sheet(path, separator, header, rows)
+    sheet = _Sheet(path, separator, header, rows, boxes_alone)
     for line, cells in rows:
         yield from or_skip(f"{path}, line {line}", sheet.records, line, cells)
 
 
 class _Sheet:
-    def __init__(self, path: Path, separator: str, header: list[str], rows: _Rows) -> None:
+    def __init__(self, path: Path, separator: str, header: list[str], rows: _Rows, boxes_alone: bool) -> None:
         self._path, self._separator, self._header = path, separator, header
         with reading(path):
             self._joints, self._wrist = joint_columns(header), wrist_columns(header)
-        self._names = {at: snake(cell) for at, cell in enumerate(header) if at not in (*self._joints, *self._wrist)}
+        self._box = BoxColumns.of(header) if boxes_alone else BoxColumns()
+        numeric = {*self._joints, *self._wrist, *self._box.places}
+        self._names = {at: snake(cell) for at, cell in enumerate(header) if at not in numeric}
         names = list(self._names.values())
         if twice := next((name for name in _ONCE if names.count(name) > 1), None):
             raise InputError(f"{path}: the column '{twice}' is there twice")
-        if not self._joints and not set(_JOINTS) & set(names):
+        if not (self._joints or set(_JOINTS) & set(names) or self._box.places or (boxes_alone and "box" in names)):
             raise NotLabelsError(
-                f"{path}: no joint columns: name them like wrist_x_px, or x0_mm, or give joints_px as a JSON list"
+                f"{path}: no joint columns: name them like wrist_x_px, or x0_mm, or give joints_px as a JSON list. "
+                "For boxes alone, give x1, y1, x2, y2"
             )
 
         def under(at: int) -> Iterator[tuple[int, str]]:
@@ -58,7 +61,8 @@ class _Sheet:
             if not any(cell.strip("0.,") for at in places for _, cell in under(at)):
                 self._joints = {at: one for at, one in self._joints.items() if at not in places}
                 self._names |= dict.fromkeys(places, field)
-        self._numeric = {*self._joints, *self._wrist, *(at for at, name in self._names.items() if name in _NUMBERS)}
+        self._numeric = {*self._joints, *self._wrist, *self._box.places}
+        self._numeric |= {at for at, name in self._names.items() if name in _NUMBERS}
         self._decimal = _decimal_mark([cell for at in self._numeric for _, cell in under(at)], separator)
         for at in sorted(self._numeric) if self._decimal is None else ():
             for line, cell in under(at):
@@ -92,6 +96,8 @@ class _Sheet:
         }
         if self._wrist and all(at in numbers for at in self._wrist):
             shared["wrist_mm"] = [numbers[at] for at in self._wrist]
+        if self._box.places:
+            shared |= {"box": box} if (box := self._box.box(numbers)) else NO_HAND_FIELDS
         hands = hands_in({one: numbers[at] for at, one in self._joints.items() if at in numbers}) or {"": {}}
         return [Record(f"{self._path}, line {line}", _of_hand(shared, hand) | hands[hand]) for hand in hands]
 
