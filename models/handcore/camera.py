@@ -1,4 +1,4 @@
-"""A pinhole camera with OpenCV's axes and lens model. Pixel centres are integers."""
+"""A camera with OpenCV's axes and lens models. Pixel centres are integers."""
 
 import math
 from dataclasses import dataclass, replace
@@ -11,6 +11,7 @@ from handcore.errors import InputError
 
 ASSUMED_FOV_DEG = 60.0
 _LENS_TERMS = 14
+_WIDEST_RAY = math.radians(89)  # rays have depth 1, so a fisheye is used up to here from its axis
 _UNDISTORT_UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-6)
 # OpenCV 5 folded undistortPointsIter into undistortPoints.
 _undistort: Any = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
@@ -23,6 +24,7 @@ class Camera:
     cx: float
     cy: float
     distortion: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0, 0.0)  # k1, k2, p1, p2, k3; or all 14 of OpenCV's
+    fisheye: bool = False  # the equidistant model of `cv2.fisheye`, whose k1 to k4 are the first of `distortion`
 
     def __post_init__(self) -> None:
         if not all(map(math.isfinite, (*self.intrinsics, *self.distortion))) or min(self.fx, self.fy) <= 0:
@@ -52,13 +54,15 @@ class Camera:
         focal = max(width, height) / 2 / math.tan(math.radians(ASSUMED_FOV_DEG / 2))
         return cls(focal, focal, (width - 1) / 2, (height - 1) / 2)
 
-    def with_lens(self, distortion: Any) -> "Camera":
+    def with_lens(self, distortion: Any, fisheye: bool = False) -> "Camera":
         """With any of OpenCV's models: k1, k2, p1, p2, then k3, then k4 to k6, s1 to s4, and the sensor's two tilts."""
         values = np.array(distortion, dtype=float).ravel().tolist()
+        if fisheye and any(values[4:]):
+            raise InputError(f"a fisheye's distortion is k1, k2, k3, k4, and this has {len(values)} numbers")
         if len(values) not in (0, 4, 5, 8, 12, _LENS_TERMS):
             raise InputError(f"distortion has {len(values)} numbers; OpenCV's models have 4, 5, 8, 12 or 14")
         values += [0.0] * (_LENS_TERMS - len(values))
-        return replace(self, distortion=tuple(values if any(values[5:]) else values[:5]))
+        return replace(self, distortion=tuple(values if any(values[5:]) else values[:5]), fisheye=fisheye)
 
     @property
     def intrinsics(self) -> tuple[float, float, float, float]:
@@ -68,6 +72,10 @@ class Camera:
     def matrix(self) -> np.ndarray:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
 
+    @property
+    def is_pinhole(self) -> bool:
+        return not (self.fisheye or any(self.distortion))
+
     def project(self, points: np.ndarray) -> np.ndarray:
         """Pixels of [..., 3] camera-frame points; NaN for those not in front of the camera."""
         depth = np.where(points[..., 2] > 0, points[..., 2], np.nan)
@@ -76,7 +84,10 @@ class Camera:
             rays, still = np.stack([x, y, np.ones_like(x)], axis=-1).astype(float), np.zeros(3)
             pixels = cv2.projectPoints(rays.reshape(-1, 3), still, still, self.matrix, np.array(self.distortion))[0]
             return pixels.reshape(*x.shape, 2)
-        if any(self.distortion):
+        if self.fisheye:
+            radius = np.maximum(np.hypot(x, y), 1e-12)
+            x, y = np.stack([x, y]) * self._bent(np.arctan(radius)) / radius
+        elif any(self.distortion):
             k1, k2, p1, p2, k3 = self.distortion[:5]
             r2 = x * x + y * y
             radial = 1 + r2 * (k1 + r2 * (k2 + r2 * k3))
@@ -90,7 +101,13 @@ class Camera:
         """The points at depth 1 that project on [N, 2] pixels."""
         rays = np.ones((len(points_px), 3))
         rays[:, :2] = (points_px - (self.cx, self.cy)) / (self.fx, self.fy)
-        if any(self.distortion):
+        if self.fisheye:
+            # By a table, since OpenCV's iteration fails for pixels outside the lens's circle, where a box may reach.
+            angles, radius = np.linspace(0, _WIDEST_RAY, 2048), np.maximum(np.hypot(*rays[:, :2].T), 1e-12)
+            bent = self._bent(angles)
+            rising = np.logical_and.accumulate(np.diff(bent, prepend=-1) > 0)
+            rays[:, :2] *= (np.tan(np.interp(radius, bent[rising], angles[rising])) / radius)[:, None]
+        elif any(self.distortion):
             finite = np.isfinite(rays).all(axis=1)
             if finite.any():
                 distorted = np.asarray(points_px[finite], dtype=float)[:, None]
@@ -98,6 +115,10 @@ class Camera:
                     distorted, self.matrix, np.array(self.distortion), R=None, P=None, criteria=_UNDISTORT_UNTIL
                 )[:, 0]
         return rays
+
+    def _bent(self, angles: np.ndarray) -> np.ndarray:
+        """How far from the centre a fisheye puts rays at these angles from its axis, in focal lengths."""
+        return angles * np.polyval([*self.distortion[3::-1], 1], angles**2)
 
 
 def solve_translation(points: np.ndarray, rays: np.ndarray) -> np.ndarray:

@@ -93,10 +93,10 @@ class Crop:
         factor = min(math.ceil(matrix[0, 0] / self.focal_px / 1.5), _MAX_OVERSAMPLING)
         side, focal = self.size * factor, self.focal_px * factor
         dense = Camera(focal, focal, (side - 1) / 2, (side - 1) / 2)
-        if any(self.camera.distortion):
-            maps = cv2.initUndistortRectifyMap(
-                matrix, np.array(self.camera.distortion), self.rotation, dense.matrix, (side, side), cv2.CV_32FC1
-            )
+        if not self.camera.is_pinhole:
+            model, terms = (cv2.fisheye, 4) if self.camera.fisheye else (cv2, None)
+            lens = np.array(self.camera.distortion[:terms])
+            maps = model.initUndistortRectifyMap(matrix, lens, self.rotation, dense.matrix, (side, side), cv2.CV_32FC1)
             crop = cv2.remap(image, *maps, cv2.INTER_LINEAR)
         else:
             back = matrix @ self.rotation.T @ np.linalg.inv(dense.matrix)

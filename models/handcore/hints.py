@@ -2,10 +2,12 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
+from handcore.calibration import Calibration
 from handcore.camera import Camera
 from handcore.errors import InputError
 from handcore.intrinsics import Size, fitted
@@ -43,7 +45,7 @@ class Hints:
         max_hands: int | None = None,
     ) -> "Hints":
         """Makes every check that needs no picture."""
-        camera, camera_size = (None, None) if intrinsics is None else _checked_camera(_split(intrinsics))
+        camera, camera_size = (None, None) if intrinsics is None else _checked_camera(intrinsics)
         return cls(
             None if box is None else _checked_box(box),
             camera,
@@ -100,6 +102,14 @@ def _checked_box(box: Any) -> np.ndarray:
 
 
 def _checked_camera(intrinsics: Any) -> tuple[Camera, Size | None]:
+    if isinstance(intrinsics, Calibration):
+        return intrinsics.camera, intrinsics.size
+    if isinstance(intrinsics, str | PurePath) and re.search(r"\.[a-z]{3,4}$", str(intrinsics), re.IGNORECASE):
+        raise InputError(
+            f"intrinsics are numbers, and {str(intrinsics)!r:.80} names a file. Give it as --calibration, as the "
+            "server's `calibration` field, or in Python as intrinsics=handspan.load_calibration(FILE)"
+        )
+    intrinsics = _split(intrinsics)
     try:
         *values, width, height = np.asarray(intrinsics, dtype=float).reshape(6).tolist()
     except (TypeError, ValueError):

@@ -1,10 +1,11 @@
 """Users' photos to pixels, within limits that are checked before decoding."""
 
 import io
+from pathlib import Path
 
 import numpy as np
 import pi_heif
-from PIL import Image
+from PIL import ExifTags, Image
 
 from handcore.errors import InputError
 from handcore.images import decode
@@ -26,6 +27,15 @@ class TooLargeError(InputError):
 def require_few_bytes(count: int) -> None:
     if count > MAX_BYTES:
         raise TooLargeError(f"the picture is larger than the limit of {MAX_BYTES // 10**6} MB")
+
+
+def photo_size(path: Path) -> tuple[int, int]:
+    """The width and height that a viewer shows, from the header alone."""
+    try:
+        with Image.open(path, formats=_FORMATS) as photo:
+            return photo.size[::-1] if photo.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8) else photo.size
+    except (OSError, ValueError, EOFError, SyntaxError, RuntimeError) as error:
+        raise InputError(f"{path.name} is not a readable picture: {error}") from None
 
 
 def decode_photo(data: bytes) -> np.ndarray:

@@ -10,11 +10,13 @@ from fastapi.responses import HTMLResponse, JSONResponse, Response
 from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel, Field, create_model
+from starlette.concurrency import run_in_threadpool
 
 from handcore.errors import InputError
 from handcore.hand import FIELDS
 from handcore.hints import HINTS, Hints
 from handspan.env import release
+from handspan.media.calibrations import CALIBRATION_HINTS, MAX_SENT_BYTES, sent_intrinsics
 from handspan.media.photos import MAX_BYTES, MAX_PIXELS, TooLargeError
 from handspan.serving.admission import PREDICT, STREAM, Admission
 from handspan.serving.guard import Guard
@@ -62,9 +64,15 @@ def build_api(service: Service, digest: str | None, capacity: int = 40, origins:
         hand_length: Annotated[str | None, Form(description=HINTS["hand_length"])] = None,
         mirrored: Annotated[bool, Form(description=HINTS["mirrored"])] = False,
         max_hands: Annotated[int | None, Form(description="Only the surest. By default, all.")] = None,
+        calibration: Annotated[UploadFile | str | None, File(description=CALIBRATION_HINTS["calibration"])] = None,
+        camera: Annotated[str | None, Form(description=CALIBRATION_HINTS["camera"])] = None,
     ) -> Response:
         """The hands in one picture. For video there is the WebSocket `/v1/stream`."""
-        hints = Hints.of(box, intrinsics, side, hand_length, mirrored, max_hands)
+        sent = calibration.encode() if isinstance(calibration, str) else None
+        if calibration and not isinstance(calibration, str):
+            sent = await calibration.read(MAX_SENT_BYTES + 1)
+        lens = await run_in_threadpool(sent_intrinsics, intrinsics, sent, camera) if sent or camera else intrinsics
+        hints = Hints.of(box, lens, side, hand_length, mirrored, max_hands)
         model, hands = await service.predict(image.file, hints)
         return JSONResponse({"model": model, "hands": [hand.to_json() for hand in hands]})
 

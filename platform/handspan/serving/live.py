@@ -14,6 +14,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from handcore.errors import InputError
 from handcore.hints import HINTS
 from handcore.tracker import MAX_TIME_S, Tracker
+from handspan.media.calibrations import CALIBRATION_HINTS, sent_intrinsics
 from handspan.serving.service import Service
 
 SUBPROTOCOL = "handspan"
@@ -23,7 +24,7 @@ _REASON_BYTES = 120  # a close frame holds no more
 
 
 # The query string. Hints arrive as text, which `Hints.of` reads.
-_fields: dict[str, Any] = dict.fromkeys(HINTS, (str | None, None))
+_fields: dict[str, Any] = dict.fromkeys(HINTS | CALIBRATION_HINTS, (str | None, None))
 _fields |= {"mirrored": (bool, False), "max_hands": (int, 2), "smooth": (bool, True)}
 _Options = create_model("Options", __config__=ConfigDict(extra="forbid"), **_fields)
 
@@ -53,6 +54,8 @@ def _tracker(socket: WebSocket, service: Service) -> Tracker:
         raise InputError(
             f"{first['loc'][0]!r:.40}: {first['msg']}. Options: {', '.join(_Options.model_fields)}"
         ) from None
+    sent = (options.pop("calibration") or "").encode()
+    options["intrinsics"] = sent_intrinsics(options["intrinsics"], sent, options.pop("camera"))
     return service.predictor.tracker(**options)
 
 

@@ -1,11 +1,8 @@
 """The lineage of what a run trains."""
 
 import hashlib
-import subprocess
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from handcore.lineage import DatasetUse, Lineage, StartingWeights, TrainingRun
@@ -21,12 +18,8 @@ def code_version() -> dict[str, str]:
     for folder in release.package_folders():
         for path in sorted(folder.rglob("*.py")):
             digest.update(path.read_bytes())
-    version, root = {"handspan": release.__version__, "source_sha256": digest.hexdigest()}, Path(__file__).parents[3]
-    if (root / ".git").exists():
-        with suppress(OSError, subprocess.CalledProcessError):
-            describe = ["git", "-C", str(root), "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-            version["git_commit"] = subprocess.check_output(describe, text=True, stderr=subprocess.DEVNULL).strip()
-    return version
+    version, commit = {"handspan": release.__version__, "source_sha256": digest.hexdigest()}, release.own_commit()
+    return version | ({"git_commit": commit} if commit else {})
 
 
 def full_config(record: RunRecord) -> dict[str, Any]:

@@ -1,0 +1,43 @@
+"""What a calibration says about one camera: its lens and, in a rig, where it stands and when it started."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from handcore.camera import Camera
+from handcore.intrinsics import Size, fitted
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    name: str
+    camera: Camera
+    size: Size | None = None  # of the pictures that `camera` is for
+    world_to_camera: np.ndarray | None = None  # [3, 4]: a rotation, then a translation
+    time_offset_s: float = 0.0  # when its first frame was taken, on the rig's clock
+
+    @property
+    def pose(self) -> np.ndarray:
+        """A camera that is not in a rig stands at the world's origin."""
+        return np.eye(3, 4) if self.world_to_camera is None else self.world_to_camera
+
+    @property
+    def centre(self) -> np.ndarray:
+        return self.to_world(np.zeros(3))
+
+    def to_camera(self, points_world: np.ndarray) -> np.ndarray:
+        return points_world @ self.pose[:, :3].T + self.pose[:, 3]
+
+    def to_world(self, points_camera: np.ndarray) -> np.ndarray:
+        return (points_camera - self.pose[:, 3]) @ self.pose[:, :3]
+
+    def project(self, points_world: np.ndarray) -> np.ndarray:
+        return self.camera.project(self.to_camera(points_world))
+
+    def for_size(self, size: Size) -> "Calibration":
+        """Scaled to pictures of this size, if its shape fits."""
+        return replace(self, camera=fitted(self.camera, self.size, size), size=size)
+
+    def scaled(self, factor: float) -> "Calibration":
+        """In a world whose lengths are `factor` times as many units."""
+        return replace(self, world_to_camera=self.pose * (1, 1, 1, factor))
