@@ -1,0 +1,1 @@
+"""Footage to datasets: calibrating a rig, labelling, and correcting the labels."""
