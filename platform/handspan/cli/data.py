@@ -97,6 +97,7 @@ def dump(name: Name, as_json: Json = False) -> None:
                 "box_px": row.box_px.round(4).tolist(),
                 "intrinsics": camera and [round(value, 4) for value in camera.intrinsics],
                 "distortion": camera and [round(value, 8) for value in camera.distortion],
+                "fisheye": camera and camera.fisheye,
                 "size": row.size,
                 "world_to_camera": rounded(sample.world_to_camera, 6),
                 "confidence": rounded(sample.confidence, 4),

@@ -7,7 +7,7 @@ import re
 import shutil
 import tempfile
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -15,10 +15,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from handcore.errors import InputError
 from handcore.skeleton import Side
 from handdata.items import Item, Origin, Skip
-from handdata.sample import SPLITS
+from handdata.sample import SPLITS, Sample
 from handspan import cluster
 from handspan.env.console import progress, say
 from handspan.env.leftovers import held, remove_abandoned
@@ -26,8 +28,9 @@ from handspan.env.location import Location
 from handspan.env.settings import Settings
 from handspan.store.datasets import Dataset, Store
 from handspan.store.manifest import Manifest
+from handspan.store.reading import by_file, read_rows
 from handspan.store.splits import Carver, Validation
-from handspan.store.writing import Tally, write_shard
+from handspan.store.writing import Tally, write_file, write_shard
 
 _SHARD_ROWS = 256
 
@@ -89,6 +92,24 @@ def ingest(
     if (models := listing.labellers - {"people", "sensor", "renderer"}) and not origin.labelled_by:
         origin = replace(origin, labelled_by=", ".join(sorted(models)), labeller_licence="not stated")
     return store.publish(name, _manifest(origin, tally))
+
+
+def revise(dataset: Dataset, store: Store, changes: Mapping[int, Sample | None]) -> Dataset:
+    """A new version, in which the rows of these ids have new labels, or are gone. It shares the unchanged files."""
+    before, prefix = dataset.manifest, f"data/{uuid.uuid4().hex}"
+    tally = Tally(groups={(split, name) for split, names in before.groups.items() for name in names})
+    with _unpublished(dataset.folder, prefix) as draft:
+        for file, groups in zip(before.files, by_file(replace(dataset, split=None).row_groups), strict=True):
+            if not any(row.id in changes for row in read_rows(groups, pictures=False)):
+                tally.files.append(file)
+                continue
+            relabelled = ((row, changes.get(row.id, row.sample)) for row in read_rows(groups))
+            if rows := [replace(row, sample=new, box_px=np.asarray(new.box_px)) for row, new in relabelled if new]:
+                tally.files.append(write_file(rows, draft, f"{prefix}/{Path(file.path).name}"))
+        if not tally.files:
+            raise InputError(f"that would leave {dataset} with no rows")
+        draft.write(f"{prefix}/revises.txt", f"{dataset}\n".encode())
+    return store.publish(dataset.name, replace(_manifest(before.origin, tally), skipped=before.skipped))
 
 
 @contextmanager
@@ -165,7 +186,7 @@ def _write(spool: Path, carved: Validation, folder: Location, prefix: str, start
 
 
 def _manifest(origin: Origin, tally: Tally) -> Manifest:
-    files = sorted(tally.files, key=lambda file: (SPLITS.index(file.split), file.path))
+    files = sorted(tally.files, key=lambda file: (SPLITS.index(file.split), Path(file.path).name))
     groups: dict[str, Any] = {}
     for split, group in sorted(tally.groups):
         groups.setdefault(split, []).append(group)

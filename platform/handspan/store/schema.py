@@ -50,6 +50,7 @@ SCHEMA = pa.schema(
         "id": pa.int64(),
         **_PLAIN,
         **{name: pa.list_(pa.float32(), int(np.prod(shape))) for name, shape in _SHAPES.items()},
+        "fisheye": pa.bool_(),  # if so, `distortion` begins with that model's k1 to k4
         "width": pa.int32(),
         "height": pa.int32(),
         "columns": pa.string(),  # a JSON object
@@ -91,6 +92,7 @@ def _record(row: Row) -> dict[str, Any]:
         **{name: _flat(array, _SHAPES[name]) for name, array in arrays.items()},
         **{"id": row.id, "width": row.size[0], "height": row.size[1], "region": row.region},
         **{"picture_crc": row.picture_crc, "picture": row.picture},
+        "fisheye": camera and camera.fisheye,
         "columns": json.dumps(sample.columns) if sample.columns else None,
     }
 
@@ -102,13 +104,14 @@ def _flat(array: Any, shape: tuple[int, ...]) -> np.ndarray:
 def _row(record: dict[str, Any]) -> Row:
     fx, fy, cx, cy = record["intrinsics"].tolist()
     lens = np.concatenate([record["distortion"], record.get("more_distortion", [])])
+    terms, fisheye = tuple(lens[np.isfinite(lens)].tolist()), bool(record.get("fisheye"))
     sample = Sample(
         **{name: record[name] for name in _PLAIN if name in record},
         **{name: record[name] for name in _OPTIONAL_ARRAYS if name in record and not np.isnan(record[name]).all()},
         joints_px=record["joints_px"],
         joints_mm=record["joints_mm"],
         box_px=record["box_px"],
-        camera=Camera(fx, fy, cx, cy, tuple(lens[np.isfinite(lens)].tolist())) if fx > 0 else None,
+        camera=Camera(fx, fy, cx, cy, terms, fisheye) if fx > 0 else None,
         columns=json.loads(record["columns"]) if record.get("columns") else None,
     )
     size = (record["width"], record["height"])

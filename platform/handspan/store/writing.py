@@ -56,11 +56,16 @@ def write_shard(items: Sequence[Item], first_id: int, folder: Location, prefix: 
             rows.append(row)
             tally.groups.add((row.sample.split, row.sample.group))
     for split in SPLITS:
-        if runs := _runs([row for row in rows if row.sample.split == split]):
-            path, data = f"{prefix}/{split}-{first_id:09d}.parquet", _encode(runs)
-            folder.write(path, data)
-            tally.files.append(File(path, split, [len(run) for run in runs], hashlib.sha256(data).hexdigest()))
+        if of_split := [row for row in rows if row.sample.split == split]:
+            tally.files.append(write_file(of_split, folder, f"{prefix}/{split}-{first_id:09d}.parquet"))
     return tally
+
+
+def write_file(rows: Sequence[Row], folder: Location, path: str) -> File:
+    """The rows are of one split."""
+    runs = _runs(rows)
+    folder.write(path, data := _encode(runs))
+    return File(path, rows[0].sample.split, [len(run) for run in runs], hashlib.sha256(data).hexdigest())
 
 
 def _runs(rows: Sequence[Row]) -> list[list[Row]]:
