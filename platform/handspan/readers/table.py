@@ -24,19 +24,28 @@ _NEXT_LINE = re.compile(r"\n(?=[ \t]*\{)")
 
 
 def read(source: Path) -> Iterator[Item | Skip]:
+    """A table of boxes alone is read only if none has joints, since it would repeat their hands."""
+    try:
+        yield from _read(source, boxes_alone=False)
+    except NotLabelsError:
+        yield from _read(source, boxes_alone=True)
+
+
+def _read(source: Path, boxes_alone: bool) -> Iterator[Item | Skip]:
+    records = partial(_records, alone=source.is_file(), boxes_alone=boxes_alone)
     if source.is_file():
-        return own.read_all(source, [source], [], partial(_records, alone=True))
+        return own.read_all(source, [source], [], records)
     paths = [path for path in walk(source) if path.suffix.lower() in _SUFFIXES + _WORKBOOKS]
     usual = {path: None for path in paths if path.parent == source and path.suffix.lower() != ".json"}
-    return own.read_all(source, [*usual], [path for path in paths if path not in usual], partial(_records, alone=False))
+    return own.read_all(source, [*usual], [path for path in paths if path not in usual], records)
 
 
-def _records(path: Path, alone: bool) -> Iterator[Record | Skip]:
+def _records(path: Path, alone: bool, boxes_alone: bool) -> Iterator[Record | Skip]:
     if path.suffix.lower() in _WORKBOOKS:
         raise NotLabelsError(f"{path} is a workbook; save it as CSV (UTF-8)")
     text = read_text(path)
     if text.lstrip()[:1] not in ("{", "[") and path.suffix.lower() not in _JSON:
-        return csv_records(path, text)
+        return csv_records(path, text, boxes_alone)
     if not alone and not _JOINT_KEY.search(text):
         raise NotLabelsError(f"{path} has no joints_px, joints_mm or landmarks")
     return _json_records(path, text)
