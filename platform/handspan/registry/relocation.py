@@ -16,6 +16,7 @@ from handspan.env.location import Location
 from handspan.env.settings import Settings, state_folder
 
 _ARTIFACTS = "mlflow/artifacts"
+COPIES = "mlflow/registry"
 _URI_COLUMNS = [
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
@@ -51,7 +52,7 @@ def relocate(settings: Settings) -> None:
         return
     try:
         if settings.has_own_registry and (not database.exists() or _earlier_places(database, storage)):
-            _take_fullest_database(database, storage)
+            take_fullest_database(database, storage)
         for old in _earlier_places(database, storage):
             # A database outside the store may serve the original too, and stays with it while that exists.
             if settings.has_own_registry or _is_gone(old):
@@ -101,11 +102,11 @@ def _replace_prefix(database: Path, old: str, new: str) -> None:
             )
 
 
-def _take_fullest_database(database: Path, storage: Location) -> None:
+def take_fullest_database(database: Path, storage: Location) -> None:
     """Copies to `database` one that knows more of the store's runs, since a move to or from S3 leaves it behind.
 
-    A store on S3 has its database in the state folder, under a name made from its URI. One that was copied there
-    from a folder also holds that folder's database, as it was then.
+    A store on S3 has its database in the state folder, under a name made from its URI, and holds the copies that
+    `backup` makes. One that was copied there from a folder also holds that folder's database, as it was then.
     """
     here = set((storage / _ARTIFACTS).names())
     if not here:
@@ -113,11 +114,19 @@ def _take_fullest_database(database: Path, storage: Location) -> None:
     with tempfile.TemporaryDirectory() as temporary:
         # Of those that know as many, the first is taken.
         candidates = [database, *sorted(state_folder().glob("mlflow-*.db"), key=lambda path: -path.stat().st_mtime)]
-        if storage.remote and (stored := (storage / "mlflow").read("mlflow.db")):
-            candidates.append(Path(temporary, "stored.db"))
-            candidates[-1].write_bytes(stored)
+        copies = sorted((storage / COPIES).entries(), key=lambda entry: -entry.mtime_ns)
+        names = [f"{COPIES}/{entry.base_name}" for entry in copies] + ["mlflow/mlflow.db"] * storage.remote
+        for number, name in enumerate(names):
+            if stored := storage.read(name):
+                candidates.append(Path(temporary, f"{number}.db"))
+                candidates[-1].write_bytes(stored)
         fullest = max(candidates, key=lambda candidate: sum(run_id in here for run_id, _ in _runs(candidate)))
         if fullest != database:
             database.parent.mkdir(parents=True, exist_ok=True)
-            with _opened(fullest) as source, _opened(database) as target:
-                source.backup(target)
+            copy_database(fullest, database)
+
+
+def copy_database(source: Path, target: Path) -> None:
+    """As it is between two transactions."""
+    with _opened(source) as original, _opened(target) as copy:
+        original.backup(copy)
