@@ -1,5 +1,5 @@
-# Handspan on AWS: a CPU head with MLflow, and spot GPU workers that come and go. Replace ACCOUNT with your account's
-# number; docs/aws.md has the steps. Ray's security group admits SSH from outside, and nothing else.
+# Handspan on AWS: a CPU head with MLflow, and spot GPU workers that come and go. docs/aws.md fills in
+# ACCOUNT and TAG. Ray's security group admits SSH from outside, and nothing else.
 cluster_name: handspan
 auth_mode: token
 max_workers: 8
@@ -8,15 +8,17 @@ idle_timeout_minutes: 10
 provider:
   type: aws
   region: us-east-1
-  cache_stopped_nodes: true # `ray down` stops the head and keeps its disk, which has the registry
+  availability_zone: us-east-1a # gradients then cross no zone, which is slower and is billed
+  cache_stopped_nodes: true # `ray down` stops the head and keeps its disk
 
 auth:
   ssh_user: ubuntu
 
 docker:
-  image: ACCOUNT.dkr.ecr.us-east-1.amazonaws.com/handspan:latest
+  image: ACCOUNT.dkr.ecr.us-east-1.amazonaws.com/handspan:TAG
   container_name: handspan
-  pull_before_run: true
+  # Ray would pull on a restarted head before it logs in, and ECR's logins last 12 hours. It still pulls a missing tag.
+  pull_before_run: false
   run_options:
     - --ulimit nofile=65536:65536
     - --env HANDSPAN_STORAGE=s3://handspan-ACCOUNT/store
@@ -35,16 +37,23 @@ available_node_types:
       MetadataOptions: {HttpTokens: required}
       BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 300, VolumeType: gp3, Encrypted: true}}]
   gpu:
-    min_workers: 0
     max_workers: 8
     resources: {}
-    node_config:
+    node_config: &worker
       InstanceType: g6.4xlarge # one L4, and 16 cores to decode for it
       InstanceMarketOptions: {MarketType: spot}
       ImageId: *image
       IamInstanceProfile: {Name: handspan-worker}
       MetadataOptions: {HttpTokens: required}
       BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 150, VolumeType: gp3, Encrypted: true}}]
+  four-gpus: # their gradients stay on one machine
+    max_workers: 2
+    resources: {}
+    node_config: {<<: *worker, InstanceType: g6.12xlarge}
+  cpu: # so that work without a GPU does not rent one
+    max_workers: 4
+    resources: {}
+    node_config: {<<: *worker, InstanceType: c7i.4xlarge}
 
 initialization_commands:
   - >-

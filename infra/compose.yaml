@@ -50,6 +50,9 @@ services:
       <<: *s3-client
       MLFLOW_BACKEND_STORE_URI: postgresql+psycopg2://mlflow@postgres/mlflow
       PGPASSWORD: ${POSTGRES_PASSWORD:?set it in infra/.env}
+      # MLflow refuses other names, and its page's requests from any origin but localhost.
+      MLFLOW_SERVER_ALLOWED_HOSTS: localhost:5000,127.0.0.1:5000,${LISTEN:-127.0.0.1}:5000,${MLFLOW_HOST:-localhost}:5000
+      MLFLOW_SERVER_CORS_ALLOWED_ORIGINS: http://${LISTEN:-127.0.0.1}:5000,http://${MLFLOW_HOST:-localhost}:5000
     command: mlflow server --host 0.0.0.0 --no-serve-artifacts --default-artifact-root s3://handspan/mlflow/artifacts
     ports: ["${LISTEN:-127.0.0.1}:5000:5000"]
 
