@@ -26,7 +26,7 @@ from handnets.contract import PoseModel
 from handnets.loop.checkpoint import Checkpoints, Progress
 from handnets.loop.fit import Report
 from handnets.loop.schedule import Schedule
-from handnets.pose.part import Crops
+from handnets.pose.batches import Crops
 from handspan import cluster
 from handspan.config.recipe import Train
 from handspan.env.settings import Settings

@@ -22,7 +22,7 @@ from handcore.crop import CropSettings
 from handcore.images import encode_jpeg
 from handdata.batches import Augmentation
 from handdata.rendering.scene import Scene
-from handnets.pose.part import Crops
+from handnets.pose.batches import Crops
 from handspan import cluster
 from handspan.env.settings import Settings
 from handspan.readers import reader_for, synthetic

@@ -19,5 +19,6 @@ class TorchBackend:
     def __call__(self, pictures: np.ndarray, state: Arrays) -> Arrays:
         device = next(self.network.parameters()).device
         given = {name: torch.from_numpy(value).to(device) for name, value in state.items()}
-        outputs = self.network.infer(torch.from_numpy(pictures).to(device), given)
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # so that a GPU scores as a CPU does
+            outputs = self.network.infer(torch.from_numpy(pictures).to(device), given)
         return {name: tensor.cpu().numpy() for name, tensor in outputs.items()}

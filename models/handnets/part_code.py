@@ -14,10 +14,18 @@ from handnets.loop.fit import Validate
 
 
 class BatchMaker(Protocol):
-    """Makes a batch from a clip of `frames` rows for each of its rows."""
+    """Makes a batch, or one worker's share of it, from a clip of `frames` rows for each of its rows.
+
+    It draws only from `rng.spawn(...)`, whose children belong to those rows. `window` stays the same for about 2,048
+    rows, for what is costly to make anew.
+    """
 
     @property
     def frames(self) -> int: ...
+
+    @property
+    def row_bytes(self) -> int:
+        """Of a row's pixels."""
 
     def __call__(
         self, clips: Sequence[Sequence[Row]], sources: np.ndarray, window: int, rng: np.random.Generator

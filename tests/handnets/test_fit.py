@@ -1,20 +1,26 @@
+import threading
 from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
 
+from handcore.crop import CropSettings
 from handcore.errors import RunError
 from handdata.batches import Augmentation
+from handnets.lifter.settings import LifterLoss, LifterSettings
 from handnets.loop.checkpoint import BEST, LATEST, Checkpoints, Progress
 from handnets.loop.fit import Report, fit
 from handnets.loop.schedule import Schedule
-from handnets.pose.part import Crops
+from handnets.loop.step import Stepper
+from handnets.pose.batches import Crops
 from handnets.scat.settings import ScatLoss
 from handspan.env.location import Location
 from handspan.training.stream import BatchStream
-from helpers import tiny_model
+from helpers import TINY_VIT, tiny_model
 
 SCHEDULE = Schedule(6, learning_rate=2e-3, log_every=1, validate_every=2, checkpoint_every=2, precision="fp32")
 
@@ -88,22 +94,93 @@ def test_the_rate_warms_up_and_decays():
     assert 0 < rates[-1] < 0.001
 
 
+def test_float16_learns_and_skips_a_step_that_overflows(hands):
+    batch = next(stream_of(hands).batches())
+    stepper = Stepper(tiny_model(), replace(SCHEDULE, precision="fp16", grad_clip=50), torch.device("cpu"))
+    before = stepper.model.side.weight.detach().clone()
+    stepper(batch | {"joints_mm": batch["joints_mm"] * 1e6}, 5e-3)
+    assert torch.equal(stepper.model.side.weight, before)
+    errors = [stepper(batch, 5e-3)["train/mpjpe_mm"] for _ in range(24)]
+    assert errors[-1] < 0.8 * errors[0]
+
+
+def test_training_goes_on_while_a_checkpoint_is_written_and_its_errors_are_raised(hands, tmp_path):
+    went_on, seen = threading.Event(), {}
+
+    class Slow(Location):
+        def write(self, name, data):
+            assert went_on.wait(60)
+            if (kept.progress(LATEST) or Progress(0)).step == 2:
+                raise OSError("no room")
+            super().write(name, data)
+
+    def report(made):
+        seen[made.step] = model.side.weight.detach().clone()
+        if made.step == 3:
+            went_on.set()
+
+    model, kept = tiny_model(), Checkpoints(Slow(str(tmp_path)))
+    with pytest.raises(OSError, match="no room"):
+        fit(model, stream_of(hands).batches, report, kept, schedule=SCHEDULE)
+    kept.restore(LATEST, stored := tiny_model())
+    assert torch.equal(stored.side.weight, seen[2])
+
+
+def test_validation_counts_against_the_speed(hands, tmp_path, monkeypatch):
+    clock, reports = SimpleNamespace(now=0), []
+
+    def batches(_):
+        for batch in stream_of(hands).batches():
+            clock.now += 1
+            yield batch
+
+    def validate(model, step):
+        clock.now += 3
+        return Report(step)
+
+    monkeypatch.setattr("handnets.loop.fit.time", SimpleNamespace(perf_counter=lambda: clock.now))
+    fit(tiny_model(), batches, reports.append, checkpoints(tmp_path), schedule=SCHEDULE, validate=validate)
+    speeds = [(one.metrics["speed/images_per_second"], one.metrics["speed/pause_seconds"]) for one in reports]
+    assert speeds == [(8, 0), (2, 3)] * 3
+
+
+def _gradients(stream, columns):
+    """After one step of a network with batch norm, on rows of unknown side."""
+    torch.manual_seed(0)
+    model = LifterSettings(**TINY_VIT | {"backbone": "test_resnet"}, blind_rate=0, loss=LifterLoss(guessed_side=5))
+    model, batch = model.build(fresh=False), next(stream.batches(0, columns))
+    batch["valid_side"][:] = False
+    guessed = Stepper(model, SCHEDULE, torch.device("cpu"))(batch, 0)["loss/guessed_side"]
+    return guessed, {name: weight.grad for name, weight in model.named_parameters()} | dict(model.named_buffers())
+
+
 def _rank(rank, folder, stream):
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{folder}/rendezvous", rank=rank, world_size=2)
     for weight in (10, 0):
         model = tiny_model(loss=ScatLoss(joints_3d=0, joints_2d=0, side=0, pose_length=weight), mask_rate=0)
-        mine = [{name: array[rank::2] for name, array in batch.items()} for batch in stream.batches()]
-        kept = checkpoints(folder / str(weight))
-        fit(model, lambda _, b=mine: b, lambda _: None, kept, schedule=replace(SCHEDULE, steps=3))
+        mine = partial(stream.batches, columns=stream.columns(rank, 2))
+        fit(model, mine, lambda _: None, checkpoints(folder / str(weight)), schedule=replace(SCHEDULE, steps=3))
         weights = dict(model.named_parameters()) | {"average": model.pose_length.average}
         torch.save({name: value.detach() for name, value in weights.items()}, folder / f"{weight}-{rank}.pt")
+    torch.save(_gradients(_small(stream), stream.columns(rank, 2)), folder / f"gradients-{rank}.pt")
     dist.destroy_process_group()
 
 
-def test_under_ddp_pose_length_alone_moves_the_weights_and_the_ranks_stay_equal(hands, tmp_path, monkeypatch):
+def _small(stream):
+    return replace(stream, make=Crops(CropSettings(64, 1.5), Augmentation()))
+
+
+def test_two_ranks_train_as_one_does(hands, tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     torch.multiprocessing.spawn(_rank, (tmp_path, stream_of(hands, steps=3)), nprocs=2)
+    guessed, alone = _gradients(_small(stream_of(hands)), None)
+    (one, together), (other, _) = (torch.load(tmp_path / f"gradients-{rank}.pt") for rank in range(2))
+    assert 0 < guessed.item() == pytest.approx((one + other).item() / 2, rel=1e-3)
+    for name, value in alone.items():
+        assert (together[name] - value).float().norm() <= 0.01 * value.float().norm() + 1e-3, name
+
+    # Pose length alone, whose gradient needs a second backward pass, moves the weights, and the ranks stay equal.
     first, second, without = (torch.load(tmp_path / name) for name in ("10-0.pt", "10-1.pt", "0-0.pt"))
     torch.testing.assert_close(first, second, rtol=0, atol=0)
     assert first["average"] > 0

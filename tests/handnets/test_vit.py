@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from handcore.errors import InputError
+from handcore.skeleton import BONES
 from handdata.batches import Augmentation, make_batch
 from handnets.layers.vit import VitBackbone
 from handnets.lifter.model import _bone_length_loss, _fingertip_loss
@@ -77,7 +78,8 @@ def test_bones_punish_a_small_hand_and_fingertips_an_open_pinch():
     truth[..., 8, :] = truth[..., 4, :] + 5
     truth[..., 20, :] = truth[..., 4, :] + 50
     batch = {"joints_mm": truth, "valid_3d": torch.ones(1, 1, 21, dtype=torch.bool)}
-    assert _bone_length_loss(-truth, batch) == 0 < _bone_length_loss(0.9 * truth, batch)
+    bones = torch.tensor(BONES).T
+    assert _bone_length_loss(-truth, batch, *bones) == 0 < _bone_length_loss(0.9 * truth, batch, *bones)
     pinching, free = (truth + 10 * torch.eye(21)[tip, :, None] for tip in (8, 20))
     assert _fingertip_loss(truth + 7, batch) < 1e-6
     assert _fingertip_loss(pinching, batch) == pytest.approx(3 * _fingertip_loss(free, batch))

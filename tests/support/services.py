@@ -1,5 +1,6 @@
 """Real servers for tests, on loopback, contacting nothing outside."""
 
+import json
 import os
 import secrets
 import shutil
@@ -147,8 +148,12 @@ def ray_node(home, cwd, cpus, client, role, environment):
 
 
 @contextmanager
-def ray_head(cwd, cpus):
-    """A Ray head with today's environment. Gives the variables that a client needs."""
+def ray_head(cwd, cpus, node_types=None):
+    """A Ray head with today's environment. Gives the variables that a client needs.
+
+    With `node_types` it starts and ends workers through Ray's fake provider, as `ray.cluster_utils.AutoscalingCluster`
+    does. That class would stop every Ray on this machine, and reads a file that Ray's wheel lacks.
+    """
     with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as home:
         gcs, dashboard, proxy = free_ports(3)
         client = {
@@ -159,5 +164,27 @@ def ray_head(cwd, cpus):
         role = ["--head", f"--port={gcs}", f"--dashboard-port={dashboard}", f"--temp-dir={home}"]
         role.append(f"--ray-client-server-port={proxy}")
         cache = {"HF_HOME": os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface"))}
+        if node_types:
+            (config := Path(home, "autoscaling.yaml")).write_text(json.dumps(_autoscaling(node_types, cpus, gcs)))
+            role.append(f"--autoscaling-config={config}")
+            cache |= {"RAY_FAKE_CLUSTER": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1", "RAY_enable_autoscaler_v2": "1"}
+            cache |= dict.fromkeys(["RAY_CLOUD_INSTANCE_ID", "RAY_OVERRIDE_NODE_ID_FOR_TESTING"], _FAKE_HEAD)
         with ray_node(Path(home), cwd, cpus, client, role, cache).up():
             yield client | {"RAY_ADDRESS": f"127.0.0.1:{gcs}"}
+
+
+_FAKE_HEAD = "f" * 51 + "0" * 5
+
+
+def _autoscaling(node_types, cpus, port):
+    provider = {"type": "fake_multinode", "gcs_address": f"127.0.0.1:{port}", "head_node_id": _FAKE_HEAD}
+    provider |= dict.fromkeys(["use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check"], True)
+    head = {"ray.head.default": {"resources": {"CPU": cpus}, "max_workers": 0}}
+    return {
+        "cluster_name": "fake",
+        "provider": provider | {"launch_multiple": True},
+        "max_workers": 4,
+        "idle_timeout_minutes": 0.4,
+        "head_node_type": "ray.head.default",
+        "available_node_types": {name: {"node_config": {}, **kind} for name, kind in (head | node_types).items()},
+    }

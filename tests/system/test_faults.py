@@ -94,7 +94,7 @@ def test_doctor_asks_every_node(lab, tmp_path):
     done = attempt("doctor", "--json", MLFLOW_TRACKING_URI=f"sqlite:///{tmp_path}/mlflow.db")
     checks = json.loads(done.stdout)["checks"]
     failed = [check for check in checks if not check["ok"]]
-    assert (done.returncode, len({check["node"] for check in checks}), len(checks)) == (1, 3, 12)
+    assert (done.returncode, len({check["node"] for check in checks}), len(checks)) == (1, 4, 13)
     assert [(check["check"], "an MLflow server" in check["detail"]) for check in failed] == [("mlflow", True)] * 2
 
 

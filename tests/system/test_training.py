@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -58,6 +59,9 @@ def test_submitted_jobs_run_their_own_code_and_their_results_outlive_them(s3, tm
     code = checkout_copy(tmp_path / "checkout")
     step = code / "models/handnets/loop/step.py"
     step.write_text(step.read_text().replace('f"train/{name}"', 'f"submitted/{name}"'))
+    model = code / "models/handnets/scat/model.py"
+    bug = "        print('from a worker')\n        assert self.settings.heads > 2 or not torch.distributed.get_rank()\n"
+    model.write_text(model.read_text().replace("        return scat_losses(", f"{bug}        return scat_losses("))
     keys = [*TINY, "data.train=hands:train", "data.val=hands:val", "train.steps=4", "train.workers=2", "run.name=job"]
     keys.append("model.loss.pose_length=2")  # its second backward pass is the hardest for two workers
 
@@ -69,9 +73,15 @@ def test_submitted_jobs_run_their_own_code_and_their_results_outlive_them(s3, tm
             ["ray", "job", "submit", "--working-dir", ".", "--", "python", "pipelines/train.py", "scat-small", *keys],
             **options,
         )
-        crowded = subprocess.run(command("train", "train.workers=3"), capture_output=True, text=True, **options)
+        buggy = [sys.executable, "pipelines/train.py", *keys[:-2], "model.heads=2"]
+        failed = subprocess.run(buggy, capture_output=True, text=True, **options)
+        assert (failed.returncode, failed.stderr.count("workers placed")) == (1, 1), failed.stderr
+        assert re.search(r"error: the worker of rank 1 failed:.*model.py.*AssertionError", failed.stderr, re.DOTALL)
+        assert "from a worker" in failed.stderr
+        assert "lost" not in failed.stderr
+        crowded = subprocess.run(command("train", "train.workers=4"), capture_output=True, text=True, **options)
         assert crowded.returncode == 2, crowded.stderr
-        assert "--num-cpus 4" in crowded.stderr
+        assert "too few CPUs" in crowded.stderr
         scoring = ["evaluate", "models:/scat-small/1", "--data", "hands", "--json"]
         distributed = json.loads(run(command(*scoring), **options).stdout)
 

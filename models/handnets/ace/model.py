@@ -22,6 +22,7 @@ _FIXED_RATES = (0.0, 0.25, 1.0)
 
 class AceNet(PoseModel):
     settings: AceSettings
+    pass_rates: Tensor  # negative where the gate chooses
 
     def __init__(self, settings: AceSettings) -> None:
         super().__init__(settings, CropSettings(settings.crop_size, settings.crop_margin))
@@ -29,6 +30,7 @@ class AceNet(PoseModel):
         self.fine = Encoder(settings.crop_size, settings.fine_channels, settings.features)
         self.gate = gate.Gate(settings.features)
         self.refiner = Refiner(settings.features)
+        self.register_buffer("pass_rates", torch.tensor([-1.0] * _GATED_PASSES + [*_FIXED_RATES]), persistent=False)
 
     def start(self) -> State:
         state, budget = self.refiner.start(), self.settings.fine_budget
@@ -99,7 +101,7 @@ class AceNet(PoseModel):
         """All passes side by side, along the rows. The first is the output."""
         rows, frames = coarse.features.shape[:2]
         passes = _GATED_PASSES + len(_FIXED_RATES)
-        rates = coarse.features.new_tensor([-1.0] * _GATED_PASSES + [*_FIXED_RATES]).repeat_interleave(rows)[:, None]
+        rates = self.pass_rates.repeat_interleave(rows)[:, None]
         state = {name: value.repeat(passes, 1) for name, value in state.items()}
         continues_track = None if continues_track is None else continues_track.repeat(passes, 1)
         steps = []

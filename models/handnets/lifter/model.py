@@ -20,6 +20,7 @@ from handnets.layers.backbone import Backbone
 from handnets.layers.heatmaps import from_px, heatmap_loss, normalised, soft_argmax, to_px
 from handnets.layers.losses import labelled_mpjpe, lengths, mean_distance, side_loss
 from handnets.layers.pyramid import pyramid_layers, top_down
+from handnets.layers.ranks import from_every_rank
 from handnets.layers.vit import VitBackbone, is_plain_vit
 from handnets.lifter.settings import LifterSettings
 from handnets.lifter.transformer import LiftingTransformer
@@ -45,10 +46,15 @@ _TRIANGLES[1] = (0, 2, 9)  # the thumb against the palm
 
 class Lifter(PoseModel):
     settings: LifterSettings
+    bones: Tensor
+    triangles: Tensor
 
     def __init__(self, settings: LifterSettings, *, pretrained: bool) -> None:
         super().__init__(settings, CropSettings(settings.crop_size, settings.crop_margin, settings.upright))
         width = settings.width
+        # Indexing with a Python list would make every step wait for a copy to the GPU.
+        for name, joints in (("bones", BONES), ("triangles", _TRIANGLES)):
+            self.register_buffer(name, torch.tensor(joints).T.contiguous(), persistent=False)
         self.backbone: Backbone | VitBackbone
         if is_plain_vit(settings.backbone):
             self.backbone = VitBackbone(settings.backbone, pretrained=pretrained, crop_size=settings.crop_size)
@@ -89,7 +95,7 @@ class Lifter(PoseModel):
         with torch.autocast(crops.device.type, enabled=False):  # millimetres need more digits than bfloat16 has
             offset_2d, offset, error, facing = self.per_joint(tokens).split([2, 3, 1, 1], dim=2)
             scale, side = self.per_hand(tokens.mean(dim=1)).unbind(dim=1)
-            side = side + (facing[..., 0] * _signed_areas(points.detach())).sum(dim=1)
+            side = side + (facing[..., 0] * _signed_areas(points.detach(), self.triangles)).sum(dim=1)
             refined = points + _OFFSET_UNIT * offset_2d
             depth_mm = _DEPTH_UNIT_MM * offset[..., 2:]
             # Back-projection: a joint's x and y are its 2D position times its distance from the camera.
@@ -134,7 +140,7 @@ class Lifter(PoseModel):
         if weights.guessed_side:
             terms["guessed_side"] = weights.guessed_side * self.progress * _guessed_side_loss(output.side_logit, batch)
         if weights.bones:
-            terms["bones"] = weights.bones * _bone_length_loss(output.joints_mm, batch)
+            terms["bones"] = weights.bones * _bone_length_loss(output.joints_mm, batch, *self.bones)
         if weights.fingertips:
             terms["fingertips"] = weights.fingertips * _fingertip_loss(output.joints_mm, batch)
         if output.presence_logit is not None:
@@ -170,15 +176,14 @@ class Lifter(PoseModel):
         return torch.addcmul(_BRIGHTNESS - mean * gain, crops.float(), gain)
 
 
-def _bone_length_loss(joints_mm: Tensor, batch: TensorBatch) -> Tensor:
-    parents, children = map(list, zip(*BONES, strict=True))
+def _bone_length_loss(joints_mm: Tensor, batch: TensorBatch, parents: Tensor, children: Tensor) -> Tensor:
     predicted, true = (lengths(one[..., children, :] - one[..., parents, :]) for one in (joints_mm, batch["joints_mm"]))
     return ((predicted - true).abs() * (batch["valid_3d"][..., children] & batch["valid_3d"][..., parents])).mean()
 
 
 def _fingertip_loss(joints_mm: Tensor, batch: TensorBatch) -> Tensor:
     """The error of the vector from the thumb's tip to each other tip, which is what tells a pinch."""
-    thumb, fingers = list(TIPS[:1]), list(TIPS[1:])
+    thumb, fingers = slice(TIPS[0], TIPS[0] + 1), slice(TIPS[1], None, TIPS[1] - TIPS[0])
     predicted, true = (one[..., fingers, :] - one[..., thumb, :] for one in (joints_mm, batch["joints_mm"]))
     known = batch["valid_3d"][..., fingers] & batch["valid_3d"][..., thumb]
     return mean_distance(predicted, true, known * torch.where(lengths(true) < _PINCH_MM, _PINCH_WEIGHT, 1.0))
@@ -187,17 +192,18 @@ def _fingertip_loss(joints_mm: Tensor, batch: TensorBatch) -> Tensor:
 def _guessed_side_loss(logit: Tensor, batch: TensorBatch) -> Tensor:
     """Rows of unknown side are mirrored at random, so half look right. The clearest third at each end is taught so."""
     logit, unknown = logit.flatten(), (batch["present"] & ~batch["valid_side"]).flatten()
-    rank = ((logit[:, None] > logit) & unknown).sum(dim=1) / (unknown.sum() - 1).clamp(min=1)
-    clear = unknown & ((rank - 0.5).abs() > 1 / 6) & (unknown.sum() >= 6)
+    others, counted = from_every_rank(logit), from_every_rank(unknown)
+    rank = ((logit[:, None] > others) & counted).sum(dim=1) / (counted.sum() - 1).clamp(min=1)
+    clear = unknown & ((rank - 0.5).abs() > 1 / 6) & (counted.sum() >= 6)
     return functional.binary_cross_entropy_with_logits(logit, (rank > 0.5).float(), weight=clear.float())
 
 
-def _signed_areas(points: Tensor) -> Tensor:
+def _signed_areas(points: Tensor, triangles: Tensor) -> Tensor:
     """[N, 21] signed areas: of the palm, and of the bend at each joint.
 
     Mirroring reverses them, and leaves alone which face of the hand shows. The side is the product of the two, and a
     network that has to find that product by itself stays at chance for thousands of steps.
     """
-    a, b, c = (points[:, list(corner)] for corner in zip(*_TRIANGLES, strict=True))
+    a, b, c = points[:, triangles].unbind(dim=1)
     (x, y), (u, v) = (b - a).unbind(dim=2), (c - b).unbind(dim=2)
     return (_AREA_GAIN * (x * v - y * u)).tanh()

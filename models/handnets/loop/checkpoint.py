@@ -1,6 +1,7 @@
 """Checkpoints. Each is one safetensors file, replaced whole, so that a kill never leaves half of one."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -47,15 +48,20 @@ class Checkpoints:
         values = decode_record(metadata, FORMAT_VERSION, f"{self.files}/{name}")
         return Progress(**json.loads(values["progress"]))
 
-    def save(
+    def save(self, name: str, progress: Progress, model: "torch.nn.Module") -> None:
+        self.snapshot(name, progress, model)()
+
+    def snapshot(
         self,
         name: str,
         progress: Progress,
         model: "torch.nn.Module",
         optimiser: "torch.optim.Optimizer | None" = None,
         average: "torch.nn.Module | None" = None,
-    ) -> None:
+    ) -> Callable[[], None]:
+        """Copies the tensors, and gives the call that writes the copies."""
         import safetensors.torch
+        import torch
 
         tensors = {f"model/{key}": value for key, value in model.state_dict().items()}
         if average is not None:
@@ -65,7 +71,9 @@ class Checkpoints:
                 moments = optimiser.state.get(weight, {})
                 tensors |= {f"optimiser/{weight_name}/{key}": value for key, value in moments.items()}
         metadata = {VERSION_KEY: str(FORMAT_VERSION), "progress": json.dumps(asdict(progress))}
-        self.files.write(name, safetensors.torch.save(plain_tensors(tensors), metadata))
+        layout = torch.contiguous_format
+        copies = {key: value.detach().to("cpu", copy=True, memory_format=layout) for key, value in tensors.items()}
+        return lambda: self.files.write(name, safetensors.torch.save(copies, metadata))
 
     def restore(
         self,

@@ -55,6 +55,7 @@ class AdamW(torch.optim.AdamW):
                 [],
                 [state["step"] for state in states],
                 fused=True,
+                found_inf=getattr(self, "found_inf", None),  # a GradScaler sets it
                 amsgrad=False,
                 maximize=False,
                 beta1=group["betas"][0],

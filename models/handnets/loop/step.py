@@ -4,30 +4,37 @@ from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 import torch
-import torch.distributed as dist
 from torch import Tensor, nn
 
 from handdata.batches import Batch
 from handnets.contract import Network, TensorBatch
 from handnets.layers.im2col_conv import use_patches
+from handnets.layers.ranks import several_ranks, share_batch_statistics
 from handnets.loop.averaging import Average
 from handnets.loop.optimiser import optimiser_for
-from handnets.loop.schedule import Schedule
+from handnets.loop.schedule import Precision, Schedule
+
+_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
+_FIRST_LOSS_SCALE = 256.0  # losses here are in the hundreds already, and the scale starts anew when a run resumes
 
 
-def has_bf16(device: torch.device) -> bool:
-    """Whether the hardware computes in bfloat16. Emulating it is slower than float32."""
+def precision_for(wanted: Precision, device: torch.device) -> Precision:
+    """`auto` is bfloat16 where the hardware computes in it, since emulating it is slower than float32."""
+    if wanted != "auto":
+        return wanted
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    return "bf16" if any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16"))) else "fp32"
 
 
 class Stepper:
     def __init__(self, model: Network, schedule: Schedule, device: torch.device) -> None:
         self.model = model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.device = device
+        self._whole_batch = share_batch_statistics(model, device)
         model.freeze(schedule.freeze)
-        self.bf16 = has_bf16(device) if schedule.precision == "auto" else schedule.precision == "bf16"
+        self.precision = precision_for(schedule.precision, device)
+        self._scaler = torch.amp.GradScaler(device.type, _FIRST_LOSS_SCALE, enabled=self.precision == "fp16")
         if device.type == "cuda":
             torch.backends.cudnn.benchmark = True
         else:
@@ -35,7 +42,7 @@ class Stepper:
         self.optimiser, self._schedule = optimiser_for(model, schedule, device), schedule
         self.average = Average(model, schedule.ema) if schedule.ema else None
         self._network: nn.Module = model
-        if dist.is_initialized() and dist.get_world_size() > 1:
+        if several_ranks():
             self._network = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
 
     def __call__(self, arrays: Batch, learning_rate: float) -> dict[str, Tensor]:
@@ -47,11 +54,14 @@ class Stepper:
             with self._gradient_sync(number == count - 1):
                 parts.append(self._backward({name: rows[number::count] for name, rows in batch.items()}))
         values = {name: torch.stack([part[name] for part in parts]).mean() for name in parts[0]}
+        self._scaler.unscale_(self.optimiser)
         if self._schedule.grad_clip:
-            values["train/grad_norm"] = nn.utils.clip_grad_norm_(self.model.parameters(), self._schedule.grad_clip)
+            norm = nn.utils.clip_grad_norm_(self.model.parameters(), self._schedule.grad_clip)
+            values["train/grad_norm"] = norm.nan_to_num(0, 0)  # float16 skips a step that overflowed
         for group in self.optimiser.param_groups:
             group["lr"] = learning_rate * group["rate"]
-        self.optimiser.step()
+        self._scaler.step(self.optimiser)
+        self._scaler.update()
         self.model.steps_done += 1
         return values
 
@@ -61,11 +71,11 @@ class Stepper:
         return self._network.no_sync()
 
     def _backward(self, batch: TensorBatch) -> dict[str, Tensor]:
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
+        with torch.autocast(self.device.type, _TYPES[self.precision], self.precision != "fp32"), self._whole_batch:
             output = self.model.on_batch(self._network, batch)
         losses = self.model.losses(output, batch)
         total = torch.stack(list(losses.terms.values())).sum()
-        (total / self._schedule.accumulate).backward()
+        self._scaler.scale(total / self._schedule.accumulate).backward()
         values = {f"loss/{name}": term.detach() for name, term in (losses.terms | {"total": total}).items()}
         return values | {f"train/{name}": value for name, value in losses.watched.items()}
 

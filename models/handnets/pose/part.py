@@ -1,19 +1,18 @@
 """The pose part, as `handnets.part_code.PartCode` describes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from handcore.backends import Backend
-from handcore.crop import CropSettings
 from handcore.estimator import PoseEstimator, PoseThresholds
-from handdata.batches import Augmentation, Batch, make_batch
+from handdata.batches import Augmentation
 from handdata.probe import probe_pose
-from handdata.sample import Row
 from handnets.contract import PoseModel
 from handnets.part_code import Signature
+from handnets.pose.batches import Crops
 from handnets.pose.facts import facts
 from handnets.pose.validation import Validator
 
@@ -24,21 +23,6 @@ TOLERANCE = 0.1  # millimetres
 _NO_HAND, _FIRST_LOOK = 0.06, 0.2  # shares of the rows
 
 validator = Validator
-
-
-@dataclass(frozen=True)
-class Crops:
-    crop: CropSettings
-    augmentation: Augmentation
-
-    @property
-    def frames(self) -> int:
-        return self.augmentation.frames
-
-    def __call__(
-        self, clips: Sequence[Sequence[Row]], sources: np.ndarray, window: int, rng: np.random.Generator
-    ) -> Batch:
-        return make_batch(clips, self.crop, self.augmentation, rng)
 
 
 def batch_maker(network: PoseModel, augmentation: Augmentation, rendered: Sequence[bool], seed: int) -> Crops:

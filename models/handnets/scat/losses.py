@@ -1,12 +1,12 @@
 """SCAT's three losses, and the side, coarse and consistency terms that Handspan adds."""
 
 import torch
-import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn import functional
 
 from handnets.contract import Losses, Output, TensorBatch
 from handnets.layers.losses import labelled_mpjpe, lengths, side_loss
+from handnets.layers.ranks import from_every_rank
 from handnets.scat.settings import ScatLoss
 
 _PAPER_CROP = 224
@@ -30,10 +30,7 @@ class PoseLength(nn.Module):
         direction = functional.normalize(torch.randn_like(offsets_m).flatten(1)).view_as(offsets_m)
         [gradient] = torch.autograd.grad((offsets_m * direction).sum(), tokens, create_graph=True)
         length = gradient.flatten(1).norm(dim=1)
-        mean = length.detach().mean()
-        if dist.is_initialized():
-            dist.all_reduce(mean)
-            mean = mean / dist.get_world_size()
+        mean = from_every_rank(length).mean()
         average = torch.where(self.average > 0, self.average.lerp(mean, _AVERAGE_RATE), mean)
         self.average.copy_(average)
         return {"length": length, "average_length": average}

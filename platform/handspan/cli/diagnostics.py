@@ -7,17 +7,20 @@ import shutil
 import subprocess
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 
 from handcore.errors import InputError
 from handspan import cluster
+from handspan.cluster.sizes import NODE_TYPES_VARIABLE
+from handspan.env.console import say
 from handspan.env.location import Location
 from handspan.env.settings import Settings, redacted
 from handspan.registry.client import client_for
 
 _LIBRARIES = ("ray", "torch", "timm", "numpy", "cv2", "pyarrow", "mlflow", "onnxruntime")
-_PATIENCE_S = 180
+_PATIENCE_S, _NEW_NODE_S = 180, 1200
 
 
 @dataclass(frozen=True)
@@ -86,11 +89,20 @@ class _Visit:
         if not usable and (self.gpus or _driver_lists_gpus()):
             needs = f"a driver for CUDA {torch.version.cuda}" if torch.version.cuda else "a CUDA build of torch"
             raise InputError(
-                f"this node has or offers GPUs, and torch can use none. Install {needs} and give a container the GPUs; "
-                "or start Ray with --num-gpus 0."
+                f"this node has or should have GPUs, and torch can use none. Install {needs} and give a "
+                "container the GPUs; or start Ray with --num-gpus 0."
             )
         if usable and self.gpus == 0:
             raise InputError(f"torch can use {usable} GPUs, and Ray offers none. Start Ray with --num-gpus {usable}.")
+        for number in range(usable):
+            try:  # torch lists GPUs that its build has no kernels for
+                ones = torch.ones(1, 3, 8, 8, device=f"cuda:{number}")
+                torch.conv2d(ones, ones).item()
+            except RuntimeError as error:
+                raise InputError(
+                    f"the {torch.cuda.get_device_name(number)} cannot run a convolution ({str(error).splitlines()[0]})"
+                    f". This torch is built for {', '.join(torch.cuda.get_arch_list())}: install a build for this GPU."
+                ) from None
         return ", ".join(torch.cuda.get_device_name(number) for number in range(usable)) or "none; CPU only"
 
     def _versions(self) -> str:
@@ -104,24 +116,42 @@ class _Visit:
         return ", ".join(f"{name} {version}" for name, version in mine.items())
 
 
-def examine(settings: Settings) -> list[Diagnosis]:
-    """Every node of the cluster, or this machine if there is none."""
+def examine(settings: Settings, gpu: bool = False) -> list[Diagnosis]:
+    """Every node of the cluster, or this machine if there is none. With `gpu`, one of them must have a GPU."""
     visit = _Visit(settings, None, _versions())
     if not settings.ray_address:
-        return visit.findings()
+        return replace(visit, gpus=1 if gpu else None).findings()
     with ExitStack() as stack:
         try:
             stack.enter_context(cluster.connected(settings))
         except InputError as error:
             return [*visit.findings(), Diagnosis(visit.node, "ray", False, str(error))]
+        size = [_diagnosis("the cluster", "size", partial(_size, stack if gpu else None))]
         probe = settings.storage / f".probe-{secrets.token_hex(4)}"
         try:
             settings.storage.check()
             probe.write("probe", b"")
         except (InputError, OSError):  # each node will say why
-            return _on_every_node(visit)
+            return size + _on_every_node(visit)
         stack.callback(probe.delete)
-        return _on_every_node(_Visit(settings, probe, visit.versions))
+        return size + _on_every_node(_Visit(settings, probe, visit.versions))
+
+
+def _size(holding_gpu: ExitStack | None) -> str:
+    """With `holding_gpu`, a cluster with no GPU node first starts one, and keeps it until the stack ends."""
+    import ray
+
+    room = cluster.capacity()
+    if holding_gpu and not room.today().slots(gpus=1):
+        if not room.slots(gpus=1):
+            raise InputError(f"it has no GPU to start. If it can grow, as on KubeRay, set {NODE_TYPES_VARIABLE}.")
+        say(cluster.waiting_for(0, 1))
+        group = ray.util.placement_group([{"GPU": 1}])
+        holding_gpu.callback(ray.util.remove_placement_group, group)
+        if not group.wait(_NEW_NODE_S):
+            raise InputError(f"no GPU node came in {_NEW_NODE_S // 60} minutes. See `ray status`, and check the quota.")
+    now, most = (f"{one.slots(cpus=1)} CPUs and {one.slots(gpus=1)} GPUs" for one in (room.today(), room))
+    return f"{now}, and may grow to {most}" if room.rentable else f"{now}; no autoscaler was found"
 
 
 def _on_every_node(visit: _Visit) -> list[Diagnosis]:

@@ -1,28 +1,40 @@
 """The platform's way to Ray."""
 
 from handspan.cluster.connection import (
+    capacity,
     cause_of,
     configure_data,
     connected,
     local_cores,
-    nodes,
     on_node,
     require_shared_storage,
     this_node,
+    waiting_for,
 )
-from handspan.cluster.mapping import has_gpus, ordered_map
-from handspan.cluster.ray_internals import autoscaling_limits
+from handspan.cluster.mapping import ordered_map, uses_gpus
 
 __all__ = [
-    "autoscaling_limits",
+    "capacity",
     "cause_of",
     "configure_data",
     "connected",
-    "has_gpus",
     "local_cores",
-    "nodes",
     "on_node",
     "ordered_map",
     "require_shared_storage",
     "this_node",
+    "uses_gpus",
+    "waiting_for",
 ]
+
+
+def has_gpus(*, on_this_node: bool = False) -> bool:
+    return uses_gpus("auto", on_this_node=on_this_node)
+
+
+def nodes() -> list:
+    return list(capacity().living)
+
+
+def autoscaling_limits() -> None:
+    return None

@@ -5,22 +5,21 @@ import os
 import secrets
 import signal
 import socket
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from handcore.errors import InputError
 from handspan.cluster import ray_internals
+from handspan.cluster.sizes import Capacity
 from handspan.env import release
 from handspan.env.console import say
 from handspan.env.settings import RaySettings, Settings, redacted
 
-# Workers' errors come back as exceptions, and their logs stay in Ray's session folder.
-_QUIET: dict[str, Any] = {"logging_level": logging.WARNING, "log_to_driver": False}
-_OBJECT_STORE_BYTES_PER_CORE = 256 * 2**20
+# On a small machine Ray's own choice, 30% of the memory, would only let queues grow.
+_OBJECT_STORE_BYTES_PER_CORE, _SMALL_MACHINE_CORES = 256 * 2**20, 8
 # Ray keeps the first token that a process reads, so every private Ray of this process gets the same one.
 _PRIVATE_TOKEN = secrets.token_hex(32)
 
@@ -30,8 +29,13 @@ def local_cores() -> int:
 
 
 @contextmanager
-def connected(settings: Settings | RaySettings, logical_cpus: int = 0) -> Iterator[None]:
-    """Ray, for the length of the block. A private one offers at least `logical_cpus`."""
+def connected(
+    settings: Settings | RaySettings, *, workers_print: bool = False, meanwhile: Callable[[], object] | None = None
+) -> Iterator[None]:
+    """Ray, for the length of the block. Unless `workers_print`, their output stays in Ray's session folder.
+
+    `meanwhile` runs in a thread while a private Ray starts, if one does. It only prepares, so its errors are dropped.
+    """
     address = _reachable(settings.ray_address) if settings.ray_address else None
     if address is None:
         ray_internals.keep_on_loopback()
@@ -42,24 +46,47 @@ def connected(settings: Settings | RaySettings, logical_cpus: int = 0) -> Iterat
         yield
         return
     on_terminate = signal.getsignal(signal.SIGTERM)
-    with tempfile.TemporaryDirectory(prefix="handspan-ray-") as home:
-        try:
-            if address:
-                _join(address)
-            else:
-                _start_private(Path(home), max(logical_cpus, local_cores()))
-            signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler skips our cleaning up
-            configure_data()
-            yield
-        finally:
-            ray.shutdown()
+    logs = {"logging_level": logging.WARNING, "log_to_driver": workers_print}
+    try:
+        if address:
+            _join(address, logs)
+        else:
+            with ThreadPoolExecutor(1) as thread:
+                if meanwhile:
+                    thread.submit(meanwhile)
+                _start_private(logs)
+        signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler skips our cleaning up
+        configure_data()
+        yield
+    finally:
+        ray.shutdown()
 
 
-def nodes() -> list[dict[str, float]]:
-    """The resources of each living node."""
+def capacity() -> Capacity:
+    """As it was when this job first asked, so that a lost node cannot move a run from GPUs to CPUs."""
     import ray
 
-    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    def look() -> Capacity:
+        living = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        living.sort(key=lambda node: ray_internals.HEAD_NODE not in node)
+        port = ray.get_runtime_context().gcs_address.rpartition(":")[2]
+        if ray_internals.HEAD_NODE in local_resources():
+            return Capacity.of(living, ray_internals.autoscaling_config(port))
+        on_head = ray.remote(num_cpus=0, resources={ray_internals.HEAD_NODE: 0.001})(ray_internals.autoscaling_config)
+        return Capacity.of(living, ray.get(on_head.remote(port)))
+
+    return ray_internals.once_per_job("capacity", look)
+
+
+def waiting_for(cpus: float, gpus: float) -> str:
+    """A line for the user."""
+    import ray
+
+    wanted = {name: count for name, count in (("GPU", gpus), ("CPU", cpus)) if count}
+    free, total = ray.available_resources(), ray.cluster_resources()
+    amounts = [f"{n:g} {key}s ({free.get(key, 0):g} of {total.get(key, 0):g} free)" for key, n in wanted.items()]
+    until = "the autoscaler starts nodes" if capacity().rentable else "other jobs end or lost nodes return"
+    return f"waiting for {' and '.join(amounts)} until {until}; see `ray status`"
 
 
 def local_resources() -> dict[str, float]:
@@ -88,7 +115,7 @@ def cause_of(error: Exception) -> Exception:
 
 
 def require_shared_storage(settings: Settings) -> None:
-    if len(nodes()) <= 1 and not ray_internals.autoscaling_limits():
+    if len(capacity().nodes) <= 1:
         return
     if settings.tracking_file:
         say("note: the other nodes cannot see this node's registry. Set MLFLOW_TRACKING_URI to an MLflow server.")
@@ -129,7 +156,7 @@ def _reachable(address: Any) -> str:
     return str(address)
 
 
-def _join(address: str) -> None:
+def _join(address: str, logs: dict[str, Any]) -> None:
     import ray
 
     # Workers must run the driver's code, not whichever copy is installed on their node.
@@ -138,32 +165,32 @@ def _join(address: str) -> None:
         ray.init(
             address=address,
             runtime_env=None if "py_modules" in ray_internals.job_runtime_env() else {"py_modules": packages},
-            **_QUIET,
+            **logs,
         )
     except (ConnectionError, ray.exceptions.AuthenticationError) as error:
         raise InputError(f"RAY_ADDRESS={address} cannot be joined: {error}") from None
 
 
-def _start_private(home: Path, cpus: int) -> None:
+def _start_private(logs: dict[str, Any]) -> None:
     import ray
 
     os.environ.setdefault("RAY_AUTH_TOKEN", _PRIVATE_TOKEN)
-    with ray_internals.without_cloud_probes(home) as real_home:
+    cores = local_cores()
+    with ray_internals.bare_node():
         ray.init(
             address="local",
-            num_cpus=cpus,
+            num_cpus=cores,
             include_dashboard=False,
-            object_store_memory=_OBJECT_STORE_BYTES_PER_CORE * max(min(local_cores(), 32), 4),
-            runtime_env={"env_vars": {"HOME": real_home}},
-            **_QUIET,
+            object_store_memory=_OBJECT_STORE_BYTES_PER_CORE * max(cores, 4) if cores <= _SMALL_MACHINE_CORES else None,
+            **logs,
         )
 
 
-def configure_data() -> None:
+def configure_data(context: Any = None) -> None:
     import ray.data
 
-    context = ray.data.DataContext.get_current()
+    context = context or ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
     context.execution_options.preserve_order = True
     context.raise_original_map_exception = True
-    logging.getLogger("ray.data").setLevel(logging.ERROR)
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)  # its errors come as exceptions too

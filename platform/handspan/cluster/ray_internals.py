@@ -5,14 +5,27 @@ Ray is imported late, because some of these settings are read on its import.
 
 import json
 import os
+import pickle
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import yaml
+
+Value = TypeVar("Value")
 
 HEAD_NODE = "node:__internal_head__"  # the resource that only the head has
 _SCHEDULER_TURN_S = 0.1
+# Ray takes one checkpoint from the workers each time that it polls them, and only then sees an error.
+_TRAIN_SETTINGS = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5"}
+_WITH_DASHBOARD = {"RAY_TRAIN_ENABLE_STATE_TRACKING": "1"}  # or its Train view is empty
+_PRIVATE_SETTINGS = {
+    "RAY_enable_metrics_collection": "0",
+    "RAY_TRAIN_METRICS_ENABLED": "0",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+}
 # Handlers only await, so Serve's extra threads would add nothing but hand-overs.
 _SERVE_TUNING = {
     "RAY_SERVE_PROXY_USE_GRPC": "1",
@@ -34,18 +47,24 @@ def tune_serve() -> None:
 
 
 @contextmanager
-def without_cloud_probes(home: Path) -> Iterator[str]:
-    """For starting Ray. Gives the real home, which workers need for their AWS credentials.
+def bare_node() -> Iterator[None]:
+    """For starting a private Ray without the processes that serve a dashboard or an autoscaler.
 
-    Ray's dashboard process asks three cloud metadata services where it runs, unless it finds this file in its home.
+    Even with no dashboard, its process starts and asks three cloud metadata services where it runs. The others only
+    slow the start, and then take CPU time from training.
     """
-    (home / "ray_bootstrap_config.yaml").write_text("{}")
-    real_home = str(Path.home())
-    os.environ["HOME"] = str(home)
-    try:
-        yield real_home
-    finally:
-        os.environ["HOME"] = real_home
+    from unittest.mock import patch
+
+    from ray._private import node, utils
+
+    for name, value in _PRIVATE_SETTINGS.items():
+        os.environ.setdefault(name, value)
+    with (
+        patch.object(node.Node, "start_api_server"),
+        patch.object(node.Node, "start_monitor"),
+        patch.object(utils, "get_dashboard_dependency_error", return_value=ImportError()),
+    ):
+        yield
 
 
 def job_runtime_env() -> dict[str, Any]:
@@ -53,31 +72,102 @@ def job_runtime_env() -> dict[str, Any]:
     return json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")).get("runtime_env") or {}
 
 
-def autoscaling_limits() -> dict[str, int] | None:
-    """The most that the cluster can grow to, or None if it does not grow."""
-    from ray._private.state import state
+def autoscaling_config(gcs_port: str) -> dict[str, Any]:
+    """On the head: the config of this cluster's autoscaler, or an empty one.
 
-    return state.get_max_resources_from_cluster_config()
+    Ray never stores it in the cluster, so it is found from the command line of the autoscaler's process.
+    """
+    import psutil
+
+    for process in psutil.process_iter(["cmdline"]):
+        flags = dict(word.partition("=")[::2] for word in process.info["cmdline"] or ())
+        if flags.get("--gcs-address", "").endswith(f":{gcs_port}") and "--autoscaling-config" in flags:
+            return yaml.safe_load(Path(flags["--autoscaling-config"]).expanduser().read_bytes()) or {}
+    return {}
 
 
-def pace_scheduler(context: Any) -> None:
-    """Keeps the scheduler of a Ray `DataContext` from spinning while the stream is ahead of training.
+def once_per_job(key: str, compute: Callable[[], Value]) -> Value:
+    """What `compute` gave when any process of this job first asked."""
+    import ray
+    from ray.experimental.internal_kv import _internal_kv_get, _internal_kv_put
 
-    With nothing to wait for, it polls in a tight loop. That takes a whole core, which on a small machine cuts
-    training to a third of its speed. A backpressure policy is the one hook that it calls on every turn.
+    name = f"handspan/{ray.get_runtime_context().get_job_id()}/{key}"
+    if (stored := _internal_kv_get(name)) is None:
+        _internal_kv_put(name, stored := pickle.dumps(compute()))
+    return pickle.loads(stored)
+
+
+def awaits_resources() -> bool:
+    """Whether Ray has yet to find room for one of this job's worker groups."""
+    import ray
+
+    job = ray.get_runtime_context().get_job_id()
+    groups = ray.util.placement_group_table()
+    return any(key.endswith(job) and group["state"] in ("PENDING", "RESCHEDULING") for key, group in groups.items())
+
+
+def trainer(loop: Callable[[], None], backend: str | None, **options: Any) -> Any:
+    """A `TorchTrainer`. A lone worker needs no process group, and without one Ray's controller never imports torch."""
+    from ray._private.worker import get_dashboard_url
+    from ray.train.v2._internal.callbacks import DatasetsCallback
+    from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback as Cleaner
+    from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+
+    dashboard = bool(get_dashboard_url())
+    for name, value in (_TRAIN_SETTINGS | (_WITH_DASHBOARD if dashboard else {})).items():
+        os.environ.setdefault(name, value)
+    if backend:
+        from ray.train.torch import TorchConfig, TorchTrainer
+
+        made: Any = TorchTrainer(loop, torch_config=TorchConfig(backend=backend), **options)
+    else:
+        made = DataParallelTrainer(loop, **options)
+    # Without a dashboard to ask, the cleaner only complains, every second.
+    kept = [one for one in made._create_default_callbacks() if dashboard or type(one) is not Cleaner]
+    made._create_default_callbacks = lambda: kept
+    # Each worker runs its own dataset, so the process that would hand out shards need not start.
+    [datasets] = [one for one in kept if type(one) is DatasetsCallback]
+    vars(datasets)["before_init_train_context"] = lambda workers: {"dataset_shard_provider": [None] * len(workers)}
+    return made
+
+
+def start_services() -> None:
+    """Starts, side by side, the actors that Ray Train and Ray Data would each start and wait for in turn."""
+    from ray.data._internal.cluster_autoscaler import get_or_create_autoscaling_coordinator
+    from ray.data._internal.execution.node_trackers import get_or_create_actor_location_tracker
+    from ray.data._internal.stats import get_or_create_stats_actor
+
+    get_or_create_autoscaling_coordinator()
+    get_or_create_stats_actor()
+    get_or_create_actor_location_tracker()
+
+
+def bound_in_flight(context: Any, first: int, last: int) -> None:
+    """For the `DataContext` of a dataset with two operators, of which the first makes many blocks from each.
+
+    The last operator stays at most `last` blocks ahead of the consumer. The first runs at most `first` tasks, and
+    starts one only when what it has made runs low. Ray's own policies count bytes against the whole cluster's object
+    store, and in order-preserving datasets can leave only two tasks running.
+
+    With no task to wait for, Ray's scheduler polls in a tight loop that takes a whole core, so then it sleeps.
     """
     from ray.data._internal.execution import backpressure_policy as policies
 
-    class Paced(policies.BackpressurePolicy):
-        _next_turn = 0.0
+    class Bounded(policies.BackpressurePolicy):
+        def can_add_input(self, op: Any) -> bool:
+            waiting = self._topology[op].total_enqueued_output_blocks()
+            if not op.output_dependencies:
+                return op.num_active_tasks() + waiting < last
+            each = op.metrics.average_num_outputs_per_task or 1
+            return op.num_active_tasks() < first and op.num_active_tasks() * each + waiting < max(first * each, last)
 
         def max_task_output_bytes_to_read(self, op: Any) -> None:
-            if not op.input_dependencies:  # the first operator, so once a turn
-                time.sleep(max(self._next_turn - time.monotonic(), 0))
-                self._next_turn = time.monotonic() + _SCHEDULER_TURN_S
+            if not op.input_dependencies and not any(one.get_active_tasks() for one in self._topology):
+                time.sleep(_SCHEDULER_TURN_S)
 
-    enabled = [*policies.ENABLED_BACKPRESSURE_POLICIES, Paced]
-    context.set_config(policies.ENABLED_BACKPRESSURE_POLICIES_CONFIG_KEY, enabled)
+    context.set_config(policies.ENABLED_BACKPRESSURE_POLICIES_CONFIG_KEY, [Bounded])
+    context._max_num_blocks_in_streaming_gen_buffer = None  # or a task would hand over only two blocks in a turn
+    context.execution_no_progress_timeout_s = -1  # the worker may validate for any length of time
 
 
 def bind_replica_to_node() -> None:

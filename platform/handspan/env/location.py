@@ -173,6 +173,15 @@ class Location:
                 f"the bucket '{bucket}' is unreachable ({error}). Check AWS_ENDPOINT_URL and the AWS credentials",
             )
             raise InputError(f"{label}{self}: {cause}.") from None
+        try:
+            self.filesystem.get_file_info(f"{self.path}/.probe")
+        except OSError as error:  # Arrow looks for credentials by itself, and knows fewer kinds of profile
+            if "ACCESS_DENIED" in str(error):
+                raise InputError(
+                    f"{label}{self}: PyArrow is denied access, though boto3 has it. Give it the same credentials, as "
+                    'with `eval "$(aws configure export-credentials --format env)"`.'
+                ) from None
+            raise
 
     def _file(self, name: str) -> Path:
         path = Path(self.path, name)

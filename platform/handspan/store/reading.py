@@ -1,7 +1,9 @@
 """Reading row groups, the unit that training draws and evaluation shares out."""
 
+import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
@@ -17,6 +19,9 @@ from handspan.env.location import Location
 from handspan.store.schema import LABEL_COLUMNS, to_rows
 
 _THREADS = 16  # hides the latency of object storage
+_KEPT_FILES = 512
+_SIZED_GROUPS = 4
+_LASTING_S3_ERRORS = "ACCESS_DENIED|NO_SUCH_KEY|NO_SUCH_BUCKET"
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,10 +37,11 @@ def by_file(groups: Sequence[RowGroup]) -> list[list[RowGroup]]:
     return [list(run) for _, run in groupby(groups, lambda group: (group.folder, group.path))]
 
 
-def read_rows(groups: Sequence[RowGroup], *, pictures: bool = True) -> list[Row]:
-    """The rows of `groups`, in order."""
+def read_rows(groups: Sequence[RowGroup], *, pictures: bool = True, whole: bool = False) -> list[Row]:
+    """The rows of `groups`, in order: with the region round each hand, and if asked any whole picture too."""
+    columns = [*LABEL_COLUMNS, *["region"] * pictures, *["picture"] * whole]
     with ThreadPoolExecutor(_THREADS) as pool:
-        tables = pool.map(lambda run: _read(run, None if pictures else LABEL_COLUMNS), by_file(groups))
+        tables = pool.map(lambda run: _read(run, columns), by_file(groups))
         return [row for table in tables for row in to_rows(table)]
 
 
@@ -58,21 +64,44 @@ def spread(groups: Sequence[RowGroup], rows: int) -> list[RowGroup]:
     return [groups[at] for at in evenly(int(np.ceil(share * len(groups))), len(groups))]
 
 
-@lru_cache(maxsize=128)
-def _footer(folder: Location, path: str) -> pq.FileMetaData:
-    with folder.open(path) as file:
-        return pq.read_metadata(file)
+def stored_bytes_per_row(groups: Sequence[RowGroup]) -> float:
+    """From the footers of a few of the groups."""
+    sample, total = [groups[at] for at in evenly(_SIZED_GROUPS, len(groups))], 0
+    for group in sample:
+        with _parquet(group) as parquet:
+            total += parquet.metadata.row_group(group.index).total_byte_size
+    return total / sum(group.rows for group in sample)
 
 
-def _read(run: Sequence[RowGroup], columns: list[str] | None) -> pa.Table:
-    folder, path = run[0].folder, run[0].path
+def is_outage(error: Exception) -> bool:
+    """Whether object storage did not answer, which is worth retrying."""
+    return isinstance(error, OSError) and "AWS Error" in str(error) and not re.search(_LASTING_S3_ERRORS, str(error))
+
+
+def _read(run: Sequence[RowGroup], columns: list[str]) -> pa.Table:
+    with _parquet(run[0]) as parquet:
+        return parquet.read_row_groups([group.index for group in run], columns, use_threads=False)
+
+
+@contextmanager
+def _parquet(group: RowGroup) -> Iterator[pq.ParquetFile]:
+    folder, path = group.folder, group.path
     try:
-        with folder.open(path) as file:
-            parquet = pq.ParquetFile(
-                file, metadata=_footer(folder, path), pre_buffer=folder.remote, page_checksum_verification=True
-            )
-            return parquet.read_row_groups([group.index for group in run], columns, use_threads=False)
+        with nullcontext(_remote_file(folder, path)) if folder.remote else folder.open(path) as file:
+            footer = _footer(folder, path)
+            yield pq.ParquetFile(file, metadata=footer, pre_buffer=folder.remote, page_checksum_verification=True)
     except (OSError, pa.ArrowException) as error:
-        if str(error).startswith(("AWS Error", "When reading information")):
-            raise  # an outage, which is worth retrying
+        if is_outage(error):
+            raise
         raise InputError(f"{folder}/{path} is missing or damaged ({error}). Restore it, or ingest again.") from None
+
+
+@lru_cache(maxsize=_KEPT_FILES)
+def _remote_file(folder: Location, path: str) -> pa.NativeFile:
+    """Opening an object costs a request, and keeping it open costs nothing."""
+    return folder.open(path)
+
+
+@lru_cache(maxsize=_KEPT_FILES)
+def _footer(folder: Location, path: str) -> pq.FileMetaData:
+    return pq.read_metadata(_remote_file(folder, path) if folder.remote else f"{folder.path}/{path}")

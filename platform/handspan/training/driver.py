@@ -24,7 +24,7 @@ from handspan.training.inputs import Pins, recipe_inputs
 from handspan.training.job import Job
 from handspan.training.lineage import full_config, lineage_of
 from handspan.training.local import run_here
-from handspan.training.logs import Log, open_log
+from handspan.training.logs import Log, log_inputs, open_log
 from handspan.training.publishing import Publisher
 from handspan.training.record import RunRecord
 from handspan.training.resources import place
@@ -71,6 +71,7 @@ class Driver:
         )
         record.write(folder)
         log.log_config(full_config(record))
+        log_inputs(log, inputs)
         return cls(recipe, settings, folder, record, start.networks, log)
 
     @classmethod
@@ -132,8 +133,8 @@ class Driver:
             if self._settings.use_ray:
                 from handspan.training.ray_train import run_on_ray
 
-                placement = place(train, cluster.nodes(), cluster.autoscaling_limits(), at_once)
-                run_on_ray(job, placement, train.max_failures, self._folder / "ray", report, self.stop)
+                names, placement = (str(self._recipe.run.name), name), place(train, cluster.capacity(), at_once)
+                run_on_ray(job, names, placement, train.max_failures, self._folder / "ray", report, self.stop)
             else:
                 run_here(job, train, report, self.stop, at_once)
 

@@ -2,17 +2,21 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from handcore.errors import InputError
 from handspan import cluster
+from handspan.cluster import ray_internals
+from handspan.cluster.sizes import Capacity
 from handspan.config.recipe import Recipe
 from handspan.env.settings import Settings
-from handspan.registry.client import check_reachable
+from handspan.env.startup import without_collection
+from handspan.registry.client import check_reachable, client_for
 from handspan.store.datasets import Reference, Store
 from handspan.training.inputs import SYNTHETIC, Pins, pin, recipe_inputs
 from handspan.training.rehearsal import rehearsal_pin, rehearsal_source
 from handspan.training.renders import Order, first_renders, orders_for
-from handspan.training.resources import place, private_cpus
+from handspan.training.resources import place
 
 
 @contextmanager
@@ -33,23 +37,28 @@ def launched(
     if settings.use_mlflow:
         check_reachable(settings)
 
-    with ExitStack() as stack:
+    with ExitStack() as stack, ExitStack() as starting:
+        starting.enter_context(without_collection())
 
-        def connect(logical_cpus: int = 0) -> None:
-            stack.enter_context(cluster.connected(settings, logical_cpus))
+        def connect() -> None:
+            meanwhile = partial(client_for, settings) if settings.use_mlflow else None  # MLflow is slow to import
+            stack.enter_context(cluster.connected(settings, workers_print=True, meanwhile=meanwhile))
+            ray_internals.start_services()
             for train in trains:
-                place(train, cluster.nodes(), cluster.autoscaling_limits(), at_once)
+                place(train, cluster.capacity(), at_once)
             cluster.require_shared_storage(settings)
 
         private = settings.use_ray and not settings.ray_address
         if private:
-            logical_cpus = max(private_cpus(train, cluster.local_cores(), at_once) for train in trains)
+            for train in trains:  # a private Ray counts its GPUs only once it runs
+                place(train.model_copy(update={"device": "cpu"}), Capacity([{"CPU": cluster.local_cores()}]), at_once)
         elif settings.use_ray:
             connect()
         check_recipes(recipes, settings, None if orders else pins)
         check(None if orders else pins)
         if private:
-            connect(logical_cpus)
+            connect()
+        starting.close()
         pins = pins | {order.name: order.fill(settings) for order in orders}
         yield pins | rehearsal_pin(rehearsed, pins, Store(settings.storage)) if rehearsed else pins
 

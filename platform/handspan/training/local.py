@@ -3,10 +3,12 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
+import numpy as np
 import torch
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from handcore.errors import InputError
 from handdata.batches import Batch
@@ -41,23 +43,24 @@ def run_here(job: Job, train: Train, report: Callable[[Report], None], stop: thr
 
 
 def batches_of(stream: BatchStream, done: int, loaders: int) -> Iterable[Batch]:
-    """`stream.batches(done)`, made by that many other processes."""
+    """`stream.batches(done)`, made by that many other processes. Each reads and decodes some rows of every batch."""
     if not loaders:
         return stream.batches(done)
-    loader = DataLoader(
-        _Windows(stream, done), None, num_workers=loaders, collate_fn=list, multiprocessing_context="forkserver"
-    )
-    return (batch for window in loader for batch in window)
+    shares = _Shares(stream, done, min(loaders, stream.plan.batch_size))
+    loader = DataLoader(shares, None, num_workers=shares.count, collate_fn=dict, multiprocessing_context="forkserver")
+    steps = zip(*[iter(loader)] * shares.count, strict=True)  # a DataLoader asks its processes in turn
+    return ({key: np.concatenate([part[key] for part in step]) for key in step[0]} for step in steps)
 
 
 @dataclass(frozen=True)
-class _Windows(Dataset[Iterator[Batch]]):
+class _Shares(IterableDataset[dict[str, Any]]):
     stream: BatchStream
     done: int
+    count: int
 
-    def __len__(self) -> int:
-        return len(self.stream.windows(self.done))
-
-    def __getitem__(self, index: int) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[dict[str, Any]]:
         cv2.setNumThreads(1)
-        return self.stream.window_batches(self.stream.windows(self.done)[index], self.done)
+        process = get_worker_info()
+        assert process
+        for batch in self.stream.batches(self.done, self.stream.columns(process.id, self.count)):
+            yield batch | {"crops": torch.from_numpy(batch["crops"])}  # a tensor travels in shared memory

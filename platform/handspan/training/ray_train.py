@@ -1,159 +1,138 @@
-"""The Ray Train adapter round `Job.run`. Rank 0's reports come back to the driver through a mailbox."""
+"""The driver's side of Ray Train: start the workers, say what they wait for, and pass on rank 0's reports."""
 
 import pickle
 import threading
-import uuid
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import partial
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import ray
 import ray.train
-import ray.train.torch
-import torch
 
-from handcore.errors import InputError, RunError
-from handdata.batches import Batch
+from handcore.errors import RunError
 from handnets.loop.checkpoint import LATEST
 from handnets.loop.fit import Report
 from handspan import cluster
-from handspan.cluster.ray_internals import pace_scheduler
+from handspan.cluster import ray_internals
 from handspan.env.console import say
-from handspan.env.location import Location, disk_problem
+from handspan.env.location import Location
 from handspan.training.job import Job
-from handspan.training.mailbox import Mailbox
+from handspan.training.mailbox import Lost, Mailbox, Started
+from handspan.training.ray_worker import FailFast, Worker
 from handspan.training.resources import Placement
 
-_POLL_S = 0.2
+_POLL_S = 0.25
+_FIRST_REMINDER_S, _REMINDER_S = 5, 60
 
 
 def run_on_ray(
     job: Job,
+    name: tuple[str, str],
     placement: Placement,
     max_failures: int,
     scratch: Location,
     report: Callable[[Report], None],
     stop: threading.Event,
 ) -> None:
-    """Once `stop` is set, the workers return at their next report."""
-    if ray.available_resources().get("CPU", 0) < placement.workers * placement.cpus + 1:
-        say("waiting for CPUs that other jobs hold, or for the cluster to grow")
+    """`name` is the run's and the stage's. Once `stop` is set, the workers return at their next report."""
+    run, stage = name
+    say(f"{stage}: asking for {placement}")
     mailbox = Mailbox.options(label_selector=cluster.this_node()).remote()  # type: ignore[attr-defined]
-    shared = ray.put(job)
+    shared = ray.put(job), ray.put(job.stream)
+    worker = Worker(f"{run}-{stage.strip('()')}", *shared, job.checkpoints, placement, scratch / run, mailbox)
+    listener = _Listener(stage, placement, mailbox, report, stop)
+    thread = threading.Thread(target=listener.listen, daemon=True)
+    thread.start()
+    try:
+        # Spot machines may be lost any number of times, so only failures with no checkpoint between them count.
+        while True:
+            before = job.checkpoints.progress(LATEST)
+            scratch.delete()  # resuming is the checkpoints' business, not Ray's
+            failure = _attempt(worker, run, max_failures, scratch)
+            listener.collect()
+            if not failure or listener.error:
+                break
+            if not max_failures or job.checkpoints.progress(LATEST) == before:
+                raise RunError(f"the workers failed {max_failures + 1} times. Last: {failure}")
+    finally:
+        listener.finished.set()
+        thread.join()
+    ray.kill(mailbox)
+    scratch.delete()
+    if listener.error:
+        raise listener.error
 
-    def remaining() -> "ray.data.Dataset":
-        """Called whenever the workers start, so after a failure the stream resumes with the weights."""
-        cluster.configure_data()
-        pace_scheduler(ray.data.DataContext.get_current())
-        mine = ray.get(shared)
-        latest = mine.checkpoints.progress(LATEST)
-        return mine.stream.on_ray(min(latest.step if latest else 0, mine.schedule.steps - 1))
 
-    trainer = partial(
-        ray.train.torch.TorchTrainer,
-        _worker,
-        train_loop_config={"job": [shared], "mailbox": mailbox, "threads": placement.threads},
-        datasets={"train": remaining},
-        dataset_config=ray.train.DataConfig(execution_options=ray.data.ExecutionOptions(preserve_order=True)),
+def _attempt(worker: Worker, name: str, max_failures: int, scratch: Location) -> Exception | None:
+    placement = worker.placement
+    trainer = ray_internals.trainer(
+        worker.run,
+        backend=None if placement.workers == 1 else "nccl" if placement.gpu and not placement.simulated else "gloo",
         scaling_config=ray.train.ScalingConfig(
             num_workers=placement.workers, use_gpu=placement.gpu, resources_per_worker={"CPU": placement.cpus}
         ),
+        run_config=ray.train.RunConfig(
+            name=name,
+            storage_path=scratch.path,
+            storage_filesystem=scratch.filesystem,
+            failure_config=ray.train.FailureConfig(max_failures=max_failures),
+            checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
+            callbacks=[FailFast(worker.mailbox)],
+            logging_config=ray.train.LoggingConfig(log_level="ERROR"),
+        ),
     )
-
-    def train() -> None:
-        """Spot machines may be lost any number of times, so only failures with no checkpoint between them count."""
-        while True:
-            before = job.checkpoints.progress(LATEST)
-            config = ray.train.RunConfig(
-                name=uuid.uuid4().hex,  # resuming is the checkpoints' business, not Ray's
-                storage_path=scratch.path,
-                storage_filesystem=scratch.filesystem,
-                failure_config=ray.train.FailureConfig(max_failures=max_failures),
-            )
-            try:
-                trainer(run_config=config).fit()
-                return
-            except ray.train.TrainingFailedError as error:
-                if ray.get(mailbox.failed.remote()):
-                    return
-                if not max_failures or job.checkpoints.progress(LATEST) == before:
-                    messages.take(RunError(f"the workers failed {max_failures + 1} times. Last: {error}"))
-                    return
-
-    messages, finished = _Messages(report), threading.Event()
-
-    def relay() -> None:
-        last_look = False
-        while not last_look:
-            last_look = finished.wait(_POLL_S)
-            for message in ray.get(mailbox.collect.remote(stop.is_set())):
-                try:
-                    messages.take(pickle.loads(message))
-                except Exception as error:  # or the run would go on with nobody listening
-                    messages.take(error)
-                    stop.set()
-
-    listener = threading.Thread(target=relay, daemon=True)
-    listener.start()
     try:
-        train()
-    finally:
-        finished.set()
-        listener.join()
-    ray.kill(mailbox)
-    scratch.delete()
-    if messages.error:
-        raise messages.error
+        trainer.fit()
+    except ray.train.TrainingFailedError as error:
+        return error
+    return None
 
 
 @dataclass
-class _Messages:
-    """What the workers send: the step that they start from, reports, and at most one error that matters."""
-
+class _Listener:
+    stage: str
+    placement: Placement
+    mailbox: Any
     report: Callable[[Report], None]
-    started: bool = False
-    error: Exception | None = None
+    stop: threading.Event
+    error: Exception | None = None  # the first
+    finished: threading.Event = field(default_factory=threading.Event)
+    _started: bool = False
+    _remind_at: float | None = field(default_factory=lambda: time.monotonic() + _FIRST_REMINDER_S)
+    _turn: threading.Lock = field(default_factory=threading.Lock)
 
-    def take(self, message: int | Report | Exception) -> None:
-        if isinstance(message, Exception):
-            self.error = self.error or message
-        elif isinstance(message, Report):
-            self.report(message)
-        else:
-            if self.started:
-                say(f"a worker was lost; all of them have restarted from step {message}")
-            self.started = True
+    def listen(self) -> None:
+        while not self.finished.wait(_POLL_S):
+            self.collect()
+            if self._remind_at and time.monotonic() > self._remind_at and ray_internals.awaits_resources():
+                self._remind_at = time.monotonic() + _REMINDER_S
+                say(f"{self.stage}: {cluster.waiting_for(*self._wanted)}")
 
+    def collect(self) -> None:
+        with self._turn:
+            for message in ray.get(self.mailbox.collect.remote(self.stop.is_set())):
+                try:
+                    self._take(pickle.loads(message))
+                except Exception as error:  # or the run would go on with nobody listening
+                    self._take(error)
+                    self.stop.set()
 
-def _worker(config: dict[str, Any]) -> None:
-    job: Job = ray.get(config["job"][0])
-    context, mailbox = ray.train.get_context(), config["mailbox"]
-    torch.set_num_threads(max(min(config["threads"], cluster.local_cores() // context.get_local_world_size()), 1))
+    @property
+    def _wanted(self) -> tuple[float, int]:
+        return self.placement.workers * self.placement.cpus, self.placement.workers * self.placement.gpu
 
-    def send(message: int | Report) -> None:
-        ray.get(mailbox.post.remote(pickle.dumps(message)))
-
-    def stop() -> bool:
-        return context.get_world_rank() == 0 and ray.get(mailbox.stopping.remote())
-
-    def batches(done: int) -> Iterable[Batch]:
-        if context.get_world_rank() == 0:
-            send(done)
-        size = job.stream.plan.batch_size // context.get_world_size()
-        return ray.train.get_dataset_shard("train").iter_batches(batch_size=size, prefetch_batches=2)
-
-    if ray.get(mailbox.failed.remote()):
-        return
-    try:
-        job.run(send, ray.train.torch.get_device(), batches, stop)
-    except Exception as error:
-        # Damaged data, divergence or a full disk: a retry would meet it again.
-        lasting = cluster.cause_of(error) if isinstance(error, InputError | RunError) else None
-        if problem := disk_problem(error):
-            lasting = RunError(f"{problem} The same command then resumes the run.")
-        if lasting:
-            ray.get(mailbox.fail.remote(pickle.dumps(lasting)))
-        # Raising makes Ray end the other ranks, which wait in a collective. Those that it starts anew return at once.
-        if not lasting or context.get_world_size() > 1:
-            raise
+    def _take(self, message: Started | Report | Lost | Exception) -> None:
+        match message:
+            case Exception():
+                self.error = self.error or message
+            case Report():
+                self.report(message)
+            case Lost():
+                self._remind_at = time.monotonic() + _FIRST_REMINDER_S
+            case Started(step, nodes):
+                if self._started:
+                    say(f"a worker was lost; all of them have restarted from step {step}")
+                say(f"{self.stage}: workers placed: {', '.join(f'{n} on {at}' for at, n in Counter(nodes).items())}")
+                self._started, self._remind_at = True, None

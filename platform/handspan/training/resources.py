@@ -1,72 +1,60 @@
-"""Whether a run fits its cluster, and how to share the CPUs. Ray itself would wait forever, silently."""
+"""Whether a run fits its cluster, and how its workers share the CPUs. Ray itself would wait forever, silently."""
 
-import math
-import operator
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from handcore.errors import InputError
+from handspan.cluster.sizes import NODE_TYPES_VARIABLE, Capacity
 from handspan.config.recipe import Train
 
-_DATA_CPUS = 1  # Ray Data needs one whole free CPU
 _SMALL_SHARE = 4
+_CPUS_TO_DRIVE_A_GPU = 2  # for kernel launches, copies and NCCL
 
 
 @dataclass(frozen=True)
 class Placement:
     workers: int
     gpu: bool
-    cpus: float  # reserved by each worker
-    threads: int  # used by each worker
+    cpus: float  # reserved by each worker, for its threads and its loaders
+    threads: int
+    loaders: int  # the processes that decode for it, on its node
+    simulated: bool = False  # its GPUs are only declared
+
+    def __str__(self) -> str:
+        gpu = f"1 {'declared ' * self.simulated}GPU and " if self.gpu else "no GPU and "
+        each = "1 worker with" if self.workers == 1 else f"{self.workers} workers, each with"
+        return f"{each} {gpu}{self.cpus:g} CPU{'s' * (self.cpus != 1)} ({self.loaders} decoding)"
 
 
-def private_cpus(train: Train, cores: int, at_once: int = 1) -> int:
-    """The logical CPUs that a private Ray must offer for `at_once` such runs, on a machine of `cores`."""
-    needed = at_once * train.workers * (train.cpus_per_worker or 1)
-    if needed > cores:
-        raise InputError(
-            f"too few CPUs: {_asked(train, at_once)} needs {needed:g}, and this machine has {cores}. "
-            "Lower it, or set RAY_ADDRESS to a larger cluster."
-        )
-    return max(cores, math.ceil(needed) + _DATA_CPUS)
-
-
-def place(
-    train: Train, nodes: Sequence[Mapping[str, float]], limits: Mapping[str, int] | None = None, at_once: int = 1
-) -> Placement:
-    """Fits the workers of `at_once` such runs on `nodes`, or within the `limits` of a cluster that grows."""
-    workers = train.workers * at_once
-    cpus, gpus = ((limits.get(k, 0) if limits else sum(node.get(k, 0) for node in nodes)) for k in ("CPU", "GPU"))
+def place(train: Train, capacity: Capacity, at_once: int = 1) -> Placement:
+    """Fits the workers of `at_once` such runs."""
+    workers, gpus = train.workers * at_once, capacity.slots(gpus=1)
+    asked = f"train.workers={train.workers}" + (f" times concurrency={at_once}" if at_once > 1 else "")
     gpu = train.device == "gpu" or (train.device == "auto" and gpus > 0)
     if gpu and workers > gpus:
+        unseen = "" if capacity.rentable else f" If the cluster can grow, as on KubeRay, set {NODE_TYPES_VARIABLE}."
         raise InputError(
-            f"too few GPUs: {_asked(train, at_once)} needs {workers}, and there are {gpus:g}. "
-            "Lower it, or set train.device=cpu."
+            f"too few GPUs: {asked} needs {workers}, and there {'can be' if capacity.rentable else 'are'} {gpus}. "
+            f"Lower it, or set train.device=cpu.{unseen}"
         )
-
-    def fits(each: float) -> bool:
-        if limits:
-            return workers * each + _DATA_CPUS <= cpus
-        offered = [node.get("CPU", 0) for node in nodes]
-        slots = [min(node.get("CPU", 0) // each, node.get("GPU", 0) if gpu else math.inf) for node in nodes]
-        # Ray chooses the nodes, and may put on each just enough workers to leave it no whole CPU for data.
-        crowding = [max((count - _DATA_CPUS) // each + 1, 0) for count in offered]
-        may_starve = sum(crowding) <= workers and all(map(operator.le, crowding, slots))
-        return sum(slots) >= workers and not may_starve
-
-    # On CPUs the network reserves three quarters of its share, and decoding gets the rest. A small share has
-    # no whole CPU that decoding would keep busy, so there the network's threads use all of it.
-    share = 1 if gpu or limits or train.cpus_per_worker else max(int(cpus // workers), 1)
-    for each in [train.cpus_per_worker] if train.cpus_per_worker else range(max(share * 3 // 4, 1), 0, -1):
-        if fits(each):
-            return Placement(train.workers, gpu, each, max(int(each), share if share <= _SMALL_SHARE else 1))
-    needed = workers * (train.cpus_per_worker or 1)
-    raise InputError(
-        f"too few CPUs: {_asked(train, at_once)} needs {needed:g}, each worker's on one node, and Ray Data needs "
-        f"{_DATA_CPUS} more, whole, but the cluster has {cpus:g}. Lower it, or "
-        + (f"start Ray with --num-cpus {math.ceil(needed) + _DATA_CPUS} or more." if len(nodes) == 1 else "add CPUs.")
-    )
+    cpus = _gpu_share(train, capacity) if gpu else train.cpus_per_worker or _cpu_share(workers, capacity.today())
+    if capacity.slots(cpus, gpu) < workers:
+        raise InputError(
+            f"too few CPUs: {asked} needs {workers * cpus:g}, each worker's on one node, and the cluster has "
+            f"{capacity.slots(cpus=1)}. Lower it or train.cpus_per_worker, or add CPUs (RAY_ADDRESS names a cluster)."
+        )
+    if gpu:
+        return Placement(train.workers, True, cpus, 1, max(int(cpus) - _CPUS_TO_DRIVE_A_GPU, 1), capacity.simulated)
+    # A small share has no whole CPU that decoding would keep busy, so there the network's threads use all of it.
+    threads = max(int(cpus), 1) if cpus <= _SMALL_SHARE else int(cpus) * 3 // 4
+    return Placement(train.workers, False, cpus, threads, max(int(cpus) - threads, 1))
 
 
-def _asked(train: Train, at_once: int) -> str:
-    return f"train.workers={train.workers}" + (f" times concurrency={at_once}" if at_once > 1 else "")
+def _gpu_share(train: Train, capacity: Capacity) -> float:
+    """The CPUs that come with one GPU, whichever node Ray chooses."""
+    share = min(node.get("CPU", 0) / node["GPU"] for node in capacity.nodes if node.get("GPU"))
+    return max(share // 1 or 100 * share // 1 / 100 or 1, train.cpus_per_worker or 0)
+
+
+def _cpu_share(workers: int, capacity: Capacity) -> int:
+    most = int(max(node.get("CPU", 0) for node in capacity.nodes))
+    return next((cpus for cpus in range(most, 1, -1) if capacity.slots(cpus) >= workers), 1)

@@ -1,24 +1,34 @@
-"""The training stream: the plan's rows, read, decoded and augmented. Plain, and also as a Ray dataset."""
+"""The training stream: the plan's rows, read a window at a time, then decoded and augmented a step at a time."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING
 
-import cv2
 import numpy as np
 
 from handdata.batches import Batch, clip_at
-from handspan.store.reading import RowGroup, read_rows
+from handdata.sample import Row
+from handspan.store.reading import RowGroup, read_rows, stored_bytes_per_row
 from handspan.training.plan import Plan
 
 if TYPE_CHECKING:
-    import ray.data
-
     from handnets.part_code import BatchMaker
 
-# Far below a window, so that the first batch need not wait for one, yet large enough to hide the cost of a block.
-_BLOCK_BYTES = 8 * 2**20
+# A longer window mixes better. A worker holds its share of one, undecoded, so large pictures make it shorter.
+# The share is a nominal one, because the plan must not depend on the number of workers.
+_WINDOW_BYTES, _NOMINAL_SHARE, _WINDOW_STEPS = 256 * 2**20, 96, (16, 128)
+_MAKER_WINDOW_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """Some columns of one step, still undecoded."""
+
+    step: int  # from 0
+    first_column: int
+    sources: np.ndarray
+    clips: list[list[Row]]
 
 
 @dataclass(frozen=True)
@@ -40,41 +50,37 @@ class BatchStream:
         seed: int,
     ) -> "BatchStream":
         sizes = [np.array([group.rows for group in groups]) for groups in sources]
-        return cls(sources, Plan(sizes, weights, batch_size, seed), make, steps)
+        clip_bytes = make.frames * np.average(list(map(stored_bytes_per_row, sources)), weights=weights)
+        window_steps = int(np.clip(_WINDOW_BYTES // (min(batch_size, _NOMINAL_SHARE) * clip_bytes), *_WINDOW_STEPS))
+        return cls(sources, Plan(sizes, weights, batch_size, seed, window_steps, make.frames), make, steps)
+
+    def columns(self, share: int = 0, shares: int = 1) -> range:
+        """The rows of each batch that fall to one of several workers."""
+        return range(share * self.plan.batch_size // shares, (share + 1) * self.plan.batch_size // shares)
 
     def windows(self, done: int) -> range:
         return range(done // self.plan.window_steps, -(-self.steps // self.plan.window_steps))
 
-    def batches(self, done: int = 0) -> Iterator[Batch]:
-        """Global batches from step `done` + 1 on, made in this process."""
+    def batches(self, done: int = 0, columns: range | None = None) -> Iterator[Batch]:
+        """Those columns of the batches from step `done` + 1 on, made in this process."""
         for window in self.windows(done):
-            yield from self.window_batches(window, done)
+            yield from map(self.decoded, self.read(window, done, columns or self.columns()))
 
-    def window_batches(self, window: int, done: int = 0) -> Iterator[Batch]:
-        """One window's batches. Each also says which `source` every row came from."""
-        first = window * self.plan.window_steps
-        skip = max(done - first, 0)
-        draws = self.plan.window(window)[skip : self.steps - first]
+    def read(self, window: int, done: int, columns: range) -> list[Drawn]:
+        first = max(window * self.plan.window_steps, done)
+        draws = self.plan.window(window)[first % self.plan.window_steps :][: self.steps - first, columns]
         wanted = [(source, group) for source, group in np.unique(draws[..., :2].reshape(-1, 2), axis=0).tolist()]
         flat = iter(read_rows([self.sources[source][group] for source, group in wanted]))
         rows = {(source, group): list(islice(flat, self.sources[source][group].rows)) for source, group in wanted}
-        for step, batch in enumerate(draws, first + skip):
-            chosen = [clip_at(rows[source, group], row, self.make.frames) for source, group, row in batch.tolist()]
-            rng = np.random.default_rng([self.plan.seed, step])
-            yield self.make(chosen, batch[:, 0], window, rng) | {"source": batch[:, 0]}
 
-    def on_ray(self, done: int) -> "ray.data.Dataset":
-        """The same rows as `batches`, made by a task per window."""
-        import ray.data
+        def clips(batch: np.ndarray) -> list[list[Row]]:
+            return [clip_at(rows[source, group], row, self.make.frames) for source, group, row in batch.tolist()]
 
-        windows = self.windows(done)
-        shared = ray.put(self)
+        return [Drawn(step, columns.start, batch[:, 0], clips(batch)) for step, batch in enumerate(draws, first)]
 
-        def make(batch: dict[str, np.ndarray]) -> Iterator[Batch]:
-            cv2.setNumThreads(1)
-            for index in batch["id"].tolist():
-                yield from ray.get(shared).window_batches(windows[index], done)
-
-        dataset = ray.data.range(len(windows), override_num_blocks=len(windows))
-        dataset.context.target_max_block_size = _BLOCK_BYTES
-        return dataset.map_batches(make, batch_size=None)
+    def decoded(self, drawn: Drawn) -> Batch:
+        """The batch also says which `source` every row came from."""
+        # A maker draws from the generator's children, and the first of these belongs to the first column.
+        seeds = np.random.SeedSequence([self.plan.seed, drawn.step], n_children_spawned=drawn.first_column)
+        window = drawn.step * len(drawn.clips) // _MAKER_WINDOW_ROWS * self.plan.batch_size + drawn.first_column
+        return self.make(drawn.clips, drawn.sources, window, np.random.default_rng(seeds)) | {"source": drawn.sources}

@@ -48,3 +48,19 @@ def test_a_node_unlike_the_driver(tmp_path, monkeypatch):
     found = failures(replace(visit, is_driver=False, gpus=1))
     mends = {"storage": "every node mounts", "mlflow": "MLflow server", "gpus": "--num-gpus 0", "versions": "not 1.0"}
     assert {check: mend for check, mend in mends.items() if mend in found[check]} == mends
+
+
+def test_a_gpu_that_torch_has_no_kernels_for_fails(monkeypatch):
+    def no_kernel(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available")
+
+    visit = _Visit(Settings.from_environment(), None, _versions())
+    for name, value in {
+        "is_available": True,
+        "device_count": 1,
+        "get_device_name": "V100",
+        "get_arch_list": [],
+    }.items():
+        monkeypatch.setattr(f"torch.cuda.{name}", lambda *_, value=value: value)
+    monkeypatch.setattr("torch.ones", no_kernel)
+    assert "the V100 cannot run a convolution (CUDA error: no kernel image" in failures(visit)["gpus"]

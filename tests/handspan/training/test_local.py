@@ -11,7 +11,7 @@ import yaml
 import handspan
 from handcore.skeleton import unknown_joints
 from handdata.batches import Augmentation
-from handnets.pose.part import Crops
+from handnets.pose.batches import Crops
 from handspan.config.loading import load_recipe
 from handspan.readers import synthetic
 from handspan.training.local import batches_of
@@ -168,5 +168,5 @@ def test_a_stages_own_steps_are_taken_as_given():
 def test_loader_processes_give_the_streams_own_batches(hands):
     crops = Crops(tiny_model().crop, Augmentation())
     stream = BatchStream.of([hands.row_groups], [1], crops, steps=4, batch_size=4, seed=0)
-    for here, there in zip(batches_of(stream, 1, 0), batches_of(stream, 1, 1), strict=True):
+    for here, there in zip(batches_of(stream, 1, 0), batches_of(stream, 1, 2), strict=True):
         assert np.array_equal(here["crops"], there["crops"])
