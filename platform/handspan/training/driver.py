@@ -173,4 +173,6 @@ class Driver:
         else:
             Checkpoints(self._folder).restore(start_file(part), network)
         lineage = lineage_of(self.record, part, network.settings, {name: self._inputs[name] for name in jobs})
-        return Part(network.eval(), lineage, self.record.inherited.get(part, {}).get("thresholds", {}))
+        thresholds = self.record.inherited.get(part, {}).get("thresholds", {})
+        # Training teaches the network its errors anew, so a scale that was fitted to the parent's no longer holds.
+        return Part(network.eval(), lineage, {key: one for key, one in thresholds.items() if key != "error_scale"})
