@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from handdata.items import Item, Moment, Skip
 from handdata.sample import NO_HAND, SPLIT_NAMES, Sample, split_named
 from handspan.env.console import say
 from handspan.media import video
+from handspan.readers.calibrated import Calibrations
 from handspan.readers.files import or_skip
 from handspan.readers.joints import joints_in
 from handspan.readers.moments import moment_of, picture_group, without_camera
@@ -37,6 +38,7 @@ _NAMES = {
     "subject": ("subject", "subject_id", "user_id", "participant", "participant_id"),
     "recording": ("capture", "video", "video_id", "video_name", "clip", "sequence", "recording", "session", "take"),
     "class": ("label", "class", "category"),
+    "calibration": ("calibration", "calibration_file"),
     "frame": ("frame", "frame_id", "frame_index", "frame_idx", "frame_number"),
     **{name: (name,) for name in ("joints_mm", "wrist_mm", "joint_confidence", "min_confidence", "box", "size")},
     **{name: (name,) for name in ("intrinsics", "fx", "fy", "cx", "cy", "distortion", "track", "fps")},
@@ -151,6 +153,7 @@ class _File:
     home: Path
     pictures: dict[str, Path | Skip]
     unused: Counter[str]
+    calibrations: Calibrations = field(default_factory=Calibrations)
 
     def item(self, fields: dict[str, Any]) -> list[Item | Skip]:
         if "image" not in fields:
@@ -158,6 +161,11 @@ class _File:
         name, camera = str(fields["image"]).strip(), _camera(fields)
         if Path(name).suffix.lower() in video.SUFFIXES:
             return [Skip("frame of a video, which has no picture file", f"{name}, frame {fields.get('frame')}")]
+        if "calibration" in fields:
+            if isinstance(picture := self.pictures[name], Skip):
+                return [picture]
+            written = as_written(self.path.parent, str(fields["calibration"]).strip())
+            camera = self.calibrations.camera(written, fields["columns"].get("camera"), picture)
         joints = joints_in(fields, camera is not None)
         box = np.array(fields["box"], dtype=float).reshape(4) if "box" in fields else None
         if box is None and not known(joints.px).any() and not known(joints.mm).any():
