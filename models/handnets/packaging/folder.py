@@ -11,7 +11,9 @@ from handcore import cards
 from handcore.exported import graph_path
 from handcore.lineage import Lineage
 from handcore.predictor import Predictor
+from handnets import plugins
 from handnets.backend import TorchBackend
+from handnets.catalog import OWN
 from handnets.contract import Network
 from handnets.loop.checkpoint import plain_tensors
 from handnets.packaging.graph import checked_graph
@@ -42,6 +44,7 @@ def entries_of(parts: Parts) -> dict[str, dict[str, Any]]:
     return {
         name: {
             "settings": asdict(part.network.settings),
+            **_provider_of(name, part.network.settings.kind),
             **PARTS[name].code.facts(part.network),
             "thresholds": asdict(PARTS[name].code.THRESHOLDS) | dict(part.thresholds),
             "lineage": part.lineage.to_json(),
@@ -74,7 +77,7 @@ def predictor_of(parts: Parts, name: str = "") -> Predictor:
 def _part(folder: Path, name: str, entry: Mapping[str, Any]) -> Part:
     if "settings" not in entry:
         raise ValueError("it was exported before 0.5.0, and only predicts. Give the model that it was made from")
-    network = PARTS[name].stored_settings(entry["settings"]).build(fresh=False)
+    network = PARTS[name].stored_settings(entry["settings"], entry.get("provider")).build(fresh=False)
     path = graph_path(folder, name)
     graph = path.read_bytes() if path.is_file() else None
     if cards.is_export(folder):
@@ -84,6 +87,11 @@ def _part(folder: Path, name: str, entry: Mapping[str, Any]) -> Part:
     exact = entry.get("precision", "fp32") == "fp32"
     lineage = Lineage.from_json(entry["lineage"])
     return Part(network.eval(), lineage, entry.get("thresholds", {}), graph if exact else None)
+
+
+def _provider_of(part: str, kind: str) -> dict[str, Any]:
+    provider = plugins.provider_of(plugins.MODELS, kind) if part == cards.POSE and kind not in OWN else None
+    return {"provider": provider.credit()} if provider else {}
 
 
 def _weights_path(folder: Path, name: str) -> Path:

@@ -9,7 +9,7 @@ from pydantic import Discriminator, Field, Tag, model_validator
 
 from handcore.errors import InputError
 from handspan.config.documents import Document, merged, name_from, read_document
-from handspan.config.loading import checked_recipe, explained, recipe_document
+from handspan.config.loading import checked_recipe, explained, layered, recipe_document
 from handspan.config.recipe import Count, Objective, Recipe, Section
 
 Params = dict[str, Any]  # recipe keys, dotted, to values
@@ -72,7 +72,7 @@ class Campaign:
         return min(self.spec.trials or whole, whole)
 
     def document(self, params: Params) -> Document:
-        return merged(self.base, params)
+        return layered(self.base, params)
 
     def recipe(self, params: Params) -> Recipe:
         return checked_recipe(self.document(params))
@@ -118,7 +118,7 @@ def load_campaign(name: str, overrides: Mapping[str, Any] | None = None) -> Camp
 
     base = recipe_document(spec.recipe, beside)
     for layer in ({"data.objective": spec.objective}, spec.set, recipe_keys):
-        base = merged(base, layer)
+        base = layered(base, layer)
     campaign = Campaign(name_from(path), spec.model_copy(update={"space": space}), base)
     for where, params in campaign.boundary_configs():
         if fixed := [key for key in params if key.startswith(("run.", "data.val", "data.objective"))]:

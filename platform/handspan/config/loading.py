@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from handcore.cards import POSE
 from handcore.errors import InputError, choices
-from handnets.catalog import MODELS
+from handnets.catalog import MODELS, OWN
 from handnets.parts import PARTS
 from handspan.config.documents import Document, flattened, merged, name_from, read_document
 from handspan.config.recipe import Recipe, Render, Source, Validation, settings_json
@@ -51,7 +51,7 @@ def checked_recipe(document: Document) -> Recipe:
     if isinstance(stages := document.get("stages"), dict):
         laid = {n: merged(shared, s) if isinstance(s, dict) else s for n, s in stages.items() if s is not None}
         document["stages"] = laid
-    with explained(_known_keys()):
+    with explained(_known_keys(_kind_in(document))):
         return Recipe.model_validate(document)
 
 
@@ -90,7 +90,13 @@ def _laid_over(base: Document, over: Document) -> Document:
     given, had = flattened(merged({}, over)), flattened(base)
     own = [key for key in given if key.endswith((".train.steps", ".train.epochs")) and given[key] is not None]
     factors = [f"{key.rpartition('.')[0]}.steps_factor" for key in own]
-    return merged(merged(base, {key: 1 for key in factors if key in had}), over)
+    return layered(merged(base, {key: 1 for key in factors if key in had}), over)
+
+
+def layered(base: Document, over: Document) -> Document:
+    """`merged`, except that a plugin's model takes no keys that were meant for another kind."""
+    kind = _kind_in(merged({}, over))
+    return merged(base | {"model": {}} if kind not in (None, _kind_in(base), *OWN) else base, over)
 
 
 def _has(document: Any, dotted: str) -> bool:
@@ -98,9 +104,13 @@ def _has(document: Any, dotted: str) -> bool:
     return isinstance(document, dict) and key in document and (not rest or _has(document[key], rest))
 
 
-def _known_keys() -> Document:
+def _kind_in(document: Document) -> str | None:
+    return str(document["model"]["kind"]) if _has(document, "model.kind") else None
+
+
+def _known_keys(kind: str | None) -> Document:
     known = Recipe().model_dump()
-    for settings in MODELS.values():
+    for settings in [outside] if kind and kind not in OWN and (outside := MODELS.get(kind)) else OWN.values():
         known["model"] = merged(known["model"], settings_json(settings()))
     known["data"] |= {"train": Source.model_fields, "val": Validation.model_fields, "watch": Validation.model_fields}
     for part in _OTHER_PARTS:
