@@ -10,14 +10,15 @@ import typer
 from handcore.errors import InputError
 from handdata.items import Item, Origin, Skip
 from handspan.cli.output import Json, print_json, quiet_stdout
-from handspan.readers import FORMATS, reader_for
+from handspan.readers import FORMATS, items_of, reader_for
 
 
 def ingest(
-    format_: Annotated[str, typer.Argument(metavar="FORMAT", help=f"{', '.join(FORMATS)} or synthetic.")],
+    format_: Annotated[str, typer.Argument(metavar="FORMAT", help=f"{', '.join(FORMATS)}, synthetic, or a plugin's.")],
     name: Annotated[str, typer.Option(help="The dataset's name. Ingesting again makes a new version.")],
     source: Annotated[Path | None, typer.Argument(help="The download's folder, or a label file.")] = None,
     split: Annotated[str | None, typer.Option(help="Put every row in train, val or test.")] = None,
+    subset: Annotated[str | None, typer.Option(help="A part or setup of dexycb, hint or interhand.")] = None,
     side: Annotated[str | None, typer.Option(help="left or right, for rows that do not say.")] = None,
     licence: Annotated[str | None, typer.Option(help="The terms to record, and pass on to models.")] = None,
     credit: Annotated[str | None, typer.Option(help="Who made the data, passed on likewise.")] = None,
@@ -42,9 +43,11 @@ def ingest(
     given |= {"backgrounds": backgrounds, "without": without and without.lower().replace(",", " ").split()}
     rendering = {key: value for key, value in given.items() if value is not None}
     if format_.lower() == "synthetic":
+        if subset:
+            raise InputError("synthetic hands have no subsets: see --without")
         items, origin = _rendered(source, rendering)
     else:
-        items, origin = _read(format_, source, rendering)
+        items, origin = _read(format_, source, subset, rendering)
     if labeller_licence and not labelled_by:
         raise InputError("--labeller-licence needs --labelled-by, the model's name")
     split = split_named(split) if split else None
@@ -78,7 +81,9 @@ def _rendered(source: Path | None, options: dict[str, Any]) -> tuple[Iterable[It
     return synthetic.read(**options), origin
 
 
-def _read(format_: str, source: Path | None, rendering: dict[str, Any]) -> tuple[Iterable[Item | Skip], Origin]:
+def _read(
+    format_: str, source: Path | None, subset: str | None, rendering: dict[str, Any]
+) -> tuple[Iterable[Item | Skip], Origin]:
     reader = reader_for(format_)
     if source is None:
         raise InputError("SOURCE is missing: give the unpacked data")
@@ -86,4 +91,4 @@ def _read(format_: str, source: Path | None, rendering: dict[str, Any]) -> tuple
         raise InputError(f"SOURCE {source} does not exist: give the unpacked data")
     if rendering:
         raise InputError(f"--{next(iter(rendering)).replace('_', '-')} is for the synthetic format only")
-    return reader.read(source.expanduser().resolve()), reader.ORIGIN
+    return items_of(reader, source.expanduser().resolve(), subset), reader.ORIGIN

@@ -10,6 +10,7 @@ from handcore.camera import Camera
 from handcore.skeleton import TIPS, known
 from handdata.items import Item, Origin, Skip
 from handdata.sample import Sample
+from handspan.media.photos import SUFFIXES
 from handspan.readers.files import find_root, read_text, reading, shaped, visible
 
 ORIGIN = Origin("dexter", "see the publisher's terms", "Sridhar et al., MPI Informatik")
@@ -26,7 +27,7 @@ def read(source: Path) -> Iterator[Item | Skip]:
     for sequence in visible(data, "*/"):
         labels = sequence / "annotations" / f"{sequence.name}3D.txt"
         lines = [line for line in read_text(labels).splitlines() if line.strip()] if labels.exists() else []
-        pictures = visible(sequence / "color", "*.bmp")
+        pictures = [path for path in visible(sequence / "color") if path.suffix.lower() in SUFFIXES]
         # Line k goes with the k-th picture. Going by its number keeps a gap from shifting the rest.
         numbers = [int("".join(filter(str.isdecimal, picture.stem)) or 0) for picture in pictures]
         first = min([*numbers, 1])

@@ -1,8 +1,8 @@
-"""InterHand2.6M version 1.0, single hands. Its JSON files are gigabytes long, so they are streamed."""
+"""InterHand2.6M version 1.0: a row for each hand, whether alone or with the other."""
 
 import sys
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,11 +14,12 @@ from handcore.errors import InputError
 from handcore.skeleton import Side
 from handdata.items import Item, Origin, Skip
 from handdata.sample import SPLITS, Sample
+from handspan.readers.both_hands import ROWS, frame_step, streamed
 from handspan.readers.files import find_root, read_json, reading, shaped, visible
 
 ORIGIN = Origin("interhand", "CC BY-NC 4.0", "Moon et al., Meta")
-_ORDER = np.array([20, 3, 2, 1, 0, 7, 6, 5, 4, 11, 10, 9, 8, 15, 14, 13, 12, 19, 18, 17, 16])
-_ROWS: dict[Side, np.ndarray] = {"right": _ORDER, "left": _ORDER + 21}
+SUBSETS = ("all", "single", "interacting")
+_COLUMNS = {kind: {"hand_type": kind} for kind in SUBSETS[1:]}
 
 
 class _Hand(NamedTuple):
@@ -32,9 +33,10 @@ class _Hand(NamedTuple):
     subject: str
     file_name: str
     valid: bytes
+    kind: str
 
 
-def read(source: Path) -> Iterator[Item | Skip]:
+def read(source: Path, subset: str = SUBSETS[0]) -> Iterator[Item | Skip]:
     root = find_root(source, "InterHand2.6M (annotations/SPLIT/*_data.json)", "annotations/*/InterHand2.6M_*_data.json")
     # The pictures come in an archive of their own, with a top folder such as InterHand2.6M_5fps_batch1.
     images = next(
@@ -46,20 +48,12 @@ def read(source: Path) -> Iterator[Item | Skip]:
         stem = f"{root}/annotations/{split}/InterHand2.6M_{split}"
         if Path(f"{stem}_data.json").exists():
             hands: list[_Hand] = []
-            yield from _single_hands(Path(f"{stem}_data.json"), hands)
+            yield from _listed(Path(f"{stem}_data.json"), subset, hands)
             hands.sort()
             yield from _items(hands, split, stem, f"{images}/{split}")
 
 
-def _stream(path: Path, parse: Any, prefix: str) -> Iterator[Any]:
-    with reading(path), path.open("rb") as file:
-        try:
-            yield from parse(file, prefix, use_float=True)
-        except ijson.JSONError as error:
-            raise InputError(f"not valid JSON: {' '.join(str(error).split())}") from error
-
-
-def _single_hands(path: Path, hands: list[_Hand]) -> Iterator[Skip]:
+def _listed(path: Path, subset: str, hands: list[_Hand]) -> Iterator[Skip]:
     """Fills `hands`, joining annotations to images by id, and yields what it leaves out."""
     with reading(path):
         images: dict[int, tuple[Any, ...]] = {
@@ -68,19 +62,23 @@ def _single_hands(path: Path, hands: list[_Hand]) -> Iterator[Skip]:
                 int(image["frame_idx"]),
                 image["file_name"],
             )
-            for image in _stream(path, ijson.items, "images.item")
+            for image in streamed(path, ijson.items, "images.item")
         }
-        for label in _stream(path, ijson.items, "annotations.item"):
+        for label in streamed(path, ijson.items, "annotations.item"):
             capture, sequence, camera, subject, frame, file_name = images[label["image_id"]]
-            side = next((side for side in _ROWS if side == label["hand_type"]), None)
-            if side is None:
-                yield Skip("interacting hands", file_name)
+            alone = [side for side in ROWS if side == label["hand_type"]]
+            kind = "single" if alone else "interacting"
+            if subset not in ("all", kind):
+                yield Skip(f"{kind} hands", file_name)
                 continue
-            valid = shaped(label["joint_valid"], "joint_valid", 42)[_ROWS[side]] > 0
-            if not valid[0]:
-                yield Skip("invalid wrist", file_name)
-                continue
-            hands.append(_Hand(capture, sequence, camera, side, frame, subject, file_name, valid.tobytes()))
+            flags = shaped(label["joint_valid"], "joint_valid", 42) > 0
+            for side in alone or ROWS:
+                if (valid := flags[ROWS[side]])[0]:
+                    hands.append(
+                        _Hand(capture, sequence, camera, side, frame, subject, file_name, valid.tobytes(), kind)
+                    )
+                else:
+                    yield Skip("invalid wrist", file_name)
 
 
 def _items(hands: list[_Hand], split: str, stem: str, images: str) -> Iterator[Item | Skip]:
@@ -98,17 +96,21 @@ def _items(hands: list[_Hand], split: str, stem: str, images: str) -> Iterator[I
     with reading(joints_path):
         world = {
             (capture, int(frame)): shaped(label["world_coord"], "world_coord", 42, 3)
-            for capture, frames in _stream(joints_path, ijson.kvitems, "")
+            for capture, frames in streamed(joints_path, ijson.kvitems, "")
             for frame, label in frames.items()
         }
-    steps = _frame_steps(hands)
+    # 18, 6, 3 or 1, by the capture's speed and the release
+    steps = {
+        capture: frame_step((hand[:4], hand.frame) for hand in its)
+        for capture, its in groupby(hands, lambda hand: hand.capture)
+    }
     for hand in hands:
         name = f"images/{split}/{hand.file_name}"
         if (hand.capture, hand.camera) not in cameras or (hand.capture, hand.frame) not in world:
             yield Skip("missing labels", name)
             continue
         camera, rotation, position = cameras[hand.capture, hand.camera]
-        joints_mm = (world[hand.capture, hand.frame][_ROWS[hand.side]] - position) @ rotation.T
+        joints_mm = (world[hand.capture, hand.frame][ROWS[hand.side]] - position) @ rotation.T
         joints_mm[~np.frombuffer(hand.valid, bool)] = np.nan  # they hold (1, 1, 1), which looks real once moved
         sample = Sample(
             source=name,
@@ -116,7 +118,7 @@ def _items(hands: list[_Hand], split: str, stem: str, images: str) -> Iterator[I
             subject=f"interhand/{hand.subject}",
             track=f"interhand/{split}/Capture{hand.capture}/{hand.sequence}/cam{hand.camera}/{hand.side}",
             frame=hand.frame,
-            frame_step=steps.get(hand.capture, 1),
+            frame_step=steps[hand.capture],
             split=split,
             side=hand.side,
             joints_mm=joints_mm,
@@ -124,14 +126,6 @@ def _items(hands: list[_Hand], split: str, stem: str, images: str) -> Iterator[I
             capture=f"interhand/{split}/Capture{hand.capture}",
             camera_name=f"cam{hand.camera}",
             world_to_camera=np.c_[rotation, -rotation @ position],
+            columns=_COLUMNS[hand.kind],
         )
         yield Item(sample, f"{images}/{hand.file_name}", apply_exif=False)
-
-
-def _frame_steps(hands: list[_Hand]) -> dict[str, int]:
-    """Each capture's smallest gap between frames of a track: 18, 6, 3 or 1, by its speed and the release."""
-    steps: dict[str, int] = {}
-    for before, after in pairwise(hands):
-        if before[:4] == after[:4] and (gap := after.frame - before.frame):
-            steps[after.capture] = min(gap, steps.get(after.capture, gap))
-    return steps

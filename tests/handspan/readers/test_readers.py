@@ -45,7 +45,7 @@ def test_mhp_projects_onto_the_publishers_projections(real):
         ("rhd", "rhd", 60, {"missing picture": 2668}),
         ("freihand", "freihand", 70, {}),
         ("stb", "stb", 2, {"missing picture": 2998}),
-        ("interhand", "interhand", 2, {"interacting hands": 2}),
+        ("interhand", "interhand", 6, {}),
         ("coco", "coco-hands", 8, {}),
         ("mhp", "mhp-val", 400, {}),
     ],
@@ -187,10 +187,12 @@ def test_interhand_splits_sides_gaps_and_black_pictures(tmp_path, cli):
     assert worst == [{"check": "pictures", "source": "images/train/Capture0/seq/cam400002/image1018.jpg"}]
 
 
-def test_dexter_vector_invalid_tips_and_gaps(tmp_path):
+@pytest.mark.parametrize("suffix", ["bmp", "PNG"])
+def test_dexter_vector_invalid_tips_and_gaps(tmp_path, suffix):
     tips = [POINT, (0, 0, 32001), (30, 20, 500), (40, 20, 500), (50, 20, 500)]
-    root = trees.dexter(tmp_path, [tips, [(0, 0, 32001)] * 5, [POINT + 50] * 5, tips])
-    (root / "dexter+object/data/Grasp1/color/Color_0003.bmp").unlink()
+    root = trees.dexter(tmp_path, [tips, [(0, 0, 32001)] * 5, [POINT + 50] * 5, tips], suffix=suffix)
+    (root / f"dexter+object/data/Grasp1/color/Color_0003.{suffix}").unlink()
+    write(root / "dexter+object/data/Grasp1/color/Thumbs.db", "")
     dataset = ingested("dexter", root)
     assert dataset.manifest.skipped == {"no valid fingertip": 1, "missing picture": 1}
     for sample in samples_of(dataset):
