@@ -4,16 +4,18 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
 from handcore.errors import InputError, RunError
-from handspan.cli import data, doctor, evaluate, ingest, predict, promote, serve, train, tune
+from handspan.cli import data, doctor, evaluate, ingest, listing, predict, promote, serve, train, tune
+from handspan.cli.plugins import with_plugins
 from handspan.env.console import printable, say
 from handspan.env.installation import explaining_missing_libraries, require_platform
 from handspan.env.leftovers import gather_temporary_files
+from handspan.env.release import __version__
 
 
 class _Commands(TyperGroup):
@@ -34,24 +36,38 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(ingest.ingest)
+app.command()(with_plugins(ingest.ingest))
 app.add_typer(data.app, name="data")
-app.command()(train.train)
-app.command()(tune.tune)
-app.command()(evaluate.evaluate)
-app.command()(evaluate.submission)
-app.command()(promote.promote)
+app.command()(with_plugins(train.train))
+app.command()(with_plugins(tune.tune))
+app.command()(with_plugins(evaluate.evaluate))
+app.command()(with_plugins(evaluate.submission))
+app.command()(with_plugins(promote.promote))
 app.command()(promote.rollback)
-app.command()(predict.predict)
-app.command()(predict.attach)
-app.command()(predict.export)
-app.command()(serve.serve)
+app.command()(with_plugins(predict.predict))
+app.command()(with_plugins(predict.attach))
+app.command()(with_plugins(predict.export))
+app.command()(with_plugins(serve.serve))
+app.command()(listing.recipes)
+app.command()(listing.runs)
+app.command()(listing.models)
 app.command()(doctor.doctor)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"handspan {__version__}")
+        raise typer.Exit
+
+
 @app.callback()
-def _check_installation(context: typer.Context) -> None:
-    if context.invoked_subcommand != "predict":
+def _check_installation(
+    context: typer.Context,
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and stop.")
+    ] = False,
+) -> None:
+    if context.invoked_subcommand not in ("predict", "models"):
         require_platform(str(context.invoked_subcommand))
 
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from importlib.resources import files
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -79,10 +80,20 @@ def built_in(kind: str) -> list[str]:
     return sorted(entry.name.removesuffix(".yaml") for entry in (files(__package__) / f"{kind}s").iterdir())
 
 
+def built_in_path(name: str, kind: str) -> Path:
+    return Path(str(files(__package__) / f"{kind}s" / f"{name}.yaml"))
+
+
+def about(path: Path) -> str:
+    """The first sentence of the comment that a document begins with."""
+    comment = takewhile(lambda line: line.startswith("#"), path.read_text(encoding="utf-8").splitlines())
+    return re.split(r"(?<=[.?]) ", " ".join(line.lstrip("# ") for line in comment))[0]
+
+
 def read_document(name: str, kind: str, beside: Path = Path()) -> tuple[Document, Path]:
     """The built-in recipe or campaign of that name, or the YAML file at that path, and its path."""
     if name in built_in(kind):
-        path = Path(str(files(__package__) / f"{kind}s" / f"{name}.yaml"))
+        path = built_in_path(name, kind)
     elif not (path := beside / Path(name).expanduser()).is_file():
         raise InputError(f"'{name}' is neither a YAML file nor a built-in {kind}. {choices(name, built_in(kind))}")
     document = read_yaml(path) or {}

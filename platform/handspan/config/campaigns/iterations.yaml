@@ -1,4 +1,4 @@
-# With no iterations the result is the coarse pose.
+# SCAT's coarse pose against its fine one. With no iterations the result is the coarse pose.
 recipe: scat-plain
 variants:
   coarse only: {model.iterations: 0}

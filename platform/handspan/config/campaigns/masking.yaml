@@ -1,3 +1,4 @@
+# The paper's table of mask rates, at small scale.
 recipe: scat-plain
 set: {data.val_occluded: true}
 variants:

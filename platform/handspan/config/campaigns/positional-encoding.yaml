@@ -1,3 +1,4 @@
+# SCAT with and without its positional encoding, at small scale.
 recipe: scat-plain
 variants:
   with: {model.positional_encoding: true}

@@ -1,3 +1,4 @@
+# Training in bfloat16 against float32.
 recipe: scat-plain
 variants:
   bf16: {train.precision: bf16}
