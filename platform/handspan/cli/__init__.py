@@ -16,6 +16,7 @@ from handspan.env.console import printable, say
 from handspan.env.installation import explaining_missing_libraries, require_platform
 from handspan.env.leftovers import gather_temporary_files
 from handspan.env.release import __version__
+from handspan.registry.backup import backed_up
 
 
 class _Commands(TyperGroup):
@@ -77,7 +78,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     gather_temporary_files()
     try:
         try:
-            with explaining_missing_libraries():
+            with explaining_missing_libraries(), backed_up():
                 app(arguments, prog_name="handspan")
         finally:
             sys.stdout.flush()  # or a full disk would show only as Python exits

@@ -22,6 +22,7 @@ class RaySettings:
     """All that work needs if it has no use for storage or MLflow."""
 
     ray_address: str | None
+    device: str = "auto"  # for predictions that go through Ray; see `cluster.uses_gpus`
 
     @classmethod
     def from_environment(cls) -> "RaySettings":
@@ -37,6 +38,7 @@ class Settings:
     use_ray: bool = True  # if not, all work stays on this machine
     use_mlflow: bool = True  # if not, a run's curves and model are files
     experiment: str = DEFAULT_EXPERIMENT
+    device: str = "auto"  # as in `RaySettings`
 
     @classmethod
     def from_environment(cls) -> "Settings":

@@ -4,7 +4,7 @@ import logging
 import socket
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from handcore.errors import InputError, RunError
 from handspan import cluster
 from handspan.cluster import ray_internals
+from handspan.cluster.sizes import Capacity
 from handspan.env.console import say
 from handspan.env.settings import Settings
 from handspan.serving.bundles import ModelCache
@@ -31,7 +32,7 @@ def serve_model(host: str, port: int, settings: Settings, **given: Any) -> None:
     if given["max_replicas"] is not None and given["max_replicas"] < given["min_replicas"]:
         raise InputError("--max-replicas must be at least --min-replicas")
     if not settings.ray_address:  # a private Ray counts its GPUs only once it runs
-        _room([{"CPU": cluster.local_cores()}], given["cpus"] or 1, 0, given["min_replicas"])
+        _room(Capacity([{"CPU": cluster.local_cores()}]), given["cpus"] or 1, 0, given["min_replicas"])
     _require_free(host, port)
     ray_internals.tune_serve()
 
@@ -65,9 +66,8 @@ def serve_model(host: str, port: int, settings: Settings, **given: Any) -> None:
 
 def _sizes(given: Mapping[str, Any]) -> dict[str, int]:
     """`cpus` and `max_replicas`: as given, or else as the cluster has room for."""
-    limits = cluster.autoscaling_limits()
-    nodes: Sequence[Mapping[str, float]] = [limits] if limits else cluster.nodes()
-    roomy = sum(node.get("CPU", 0) // _REPLICA_CPUS for node in nodes) >= given["min_replicas"]
+    nodes = cluster.capacity() if given["gpus"] else cluster.capacity().without_renting_gpus()
+    roomy = nodes.slots(_REPLICA_CPUS) >= given["min_replicas"]
     cpus = given["cpus"] or (_REPLICA_CPUS if roomy else 1)
     room = _room(nodes, cpus, given["gpus"], given["min_replicas"])
     return {"cpus": cpus, "max_replicas": given["max_replicas"] or room}
@@ -80,9 +80,9 @@ def _require_free(host: str, port: int) -> None:
         raise InputError(f"cannot listen on {host} port {port}: {error}. Give another --host or --port.") from None
 
 
-def _room(nodes: Sequence[Mapping[str, float]], cpus: int, gpus: float, least: int) -> int:
+def _room(nodes: Capacity, cpus: int, gpus: float, least: int) -> int:
     """The most replicas to scale to. Ray itself would wait forever for ones that do not fit."""
-    fit = sum(min(node.get("CPU", 0) // cpus, node.get("GPU", 0) // gpus if gpus else float("inf")) for node in nodes)
+    fit = nodes.slots(cpus, gpus)
     if fit < least:
         raise InputError(
             f"the cluster has room for {fit:g} replicas of --cpus {cpus} and --gpus {gpus:g}, and --min-replicas is "
