@@ -6,6 +6,9 @@ import numpy as np
 
 from handcore.camera import Camera
 from handcore.intrinsics import Size, fitted
+from handcore.skeleton import unit
+
+_SEEN_SHARE = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +36,16 @@ class Calibration:
 
     def project(self, points_world: np.ndarray) -> np.ndarray:
         return self.camera.project(self.to_camera(points_world))
+
+    def sees(self, points_world: np.ndarray) -> bool:
+        """Whether most of the points are in the picture. Far off its axis, a lens model can fold a point back in."""
+        assert self.size
+        points = self.to_camera(points_world)
+        pixels = self.camera.project(points)
+        inside = ((pixels >= 0) & (pixels < self.size)).all(axis=1)
+        if inside.mean() < _SEEN_SHARE or not np.isfinite(pixels).all():
+            return False
+        return bool(np.allclose(unit(self.camera.rays(pixels[inside][:1])), unit(points[inside][:1]), atol=0.02))
 
     def for_size(self, size: Size) -> "Calibration":
         """Scaled to pictures of this size, if its shape fits."""

@@ -62,10 +62,12 @@ class Crop:
         return cls(camera, roll @ turn, focal_px, settings.size, mirrored)
 
     @classmethod
-    def along(cls, joints_px: np.ndarray, camera: Camera, settings: CropSettings) -> "Crop":
-        """The crop round these joints, turned so that they point up."""
-        roll_deg = upright_deg(joints_px) or 0.0
-        return cls.around(rolled_box(joints_px, roll_deg), camera, settings, roll_deg=roll_deg)
+    def along(
+        cls, joints_px: np.ndarray, camera: Camera, settings: CropSettings, roll_deg: float = 0.0, scale: float = 1.0
+    ) -> "Crop":
+        """The crop round these joints, turned by `roll_deg` from where they point up, if the network wants that."""
+        roll_deg += (upright_deg(joints_px) or 0.0) if settings.upright else 0.0
+        return cls.around(rolled_box(joints_px, roll_deg), camera, settings, roll_deg=roll_deg, scale=scale)
 
     def pixels_from(self, other: "Crop", pixels: np.ndarray) -> np.ndarray:
         """The crop's picture, from that of a wider one of about the same scale."""

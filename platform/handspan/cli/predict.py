@@ -13,15 +13,26 @@ from handspan.env.drafts import Results
 
 Device = Annotated[Literal["cpu", "cuda"], typer.Option(case_sensitive=False, help="What runs the model.")]
 Threads = Annotated[int | None, typer.Option(min=1, help="For the model in this process. By default, every core.")]
+CalibrationFile = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="One camera's, as OpenCV or ROS writes it; or a rig's, as Anipose's TOML."),
+]
+CameraName = Annotated[str | None, typer.Option(help="Which of the calibration's cameras took the inputs.")]
+Unit = Annotated[str | None, typer.Option(help="Of a rig's calibration: mm, cm or m. By default, the hand tells.")]
+Sync = Annotated[bool, typer.Option(help="Find when each of a rig's cameras started, from the hand.")]
 
 
 def predict(
     model: Model,
     inputs: Annotated[
-        list[str], typer.Argument(metavar="INPUT...", help="Pictures, videos, folders, s3:// or webcam:0.")
+        list[str], typer.Argument(metavar="INPUT...", help="Pictures, videos, folders, rigs, s3:// or webcam:0.")
     ],
     box: Annotated[str | None, typer.Option(help=HINTS["box"])] = None,
     intrinsics: Annotated[str | None, typer.Option(help=HINTS["intrinsics"])] = None,
+    calibration: CalibrationFile = None,
+    camera: CameraName = None,
+    unit: Unit = None,
+    sync: Sync = True,
     side: Annotated[str | None, typer.Option(help=HINTS["side"])] = None,
     hand_length: Annotated[str | None, typer.Option(help=HINTS["hand_length"])] = None,
     mirrored: Annotated[bool, typer.Option("--mirrored", help=HINTS["mirrored"])] = False,
@@ -34,18 +45,33 @@ def predict(
     threads: Threads = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON line for each picture or frame.")] = False,
 ) -> None:
-    """Find the hands in pictures, and follow them through videos."""
+    """Find the hands in pictures, and follow them through videos, or in 3D through the cameras of a rig."""
     import handspan
     from handcore.tracker import MOST_HANDS
     from handdata.probe import require_sound
     from handspan.inference.bulk import Outcome
     from handspan.inference.predicting import Predicting
+    from handspan.inference.syncing import mm_per_unit
     from handspan.inference.writers import opened_writers
-    from handspan.media.inputs import find_sources, output_stems
+    from handspan.media.calibrations import require_one_source
+    from handspan.media.footage import find_inputs
+    from handspan.media.inputs import MediaSource, output_stems
 
     given: dict[str, Any] = dict(zip(HINTS, (box, intrinsics, side, hand_length, mirrored), strict=True))
     hints = Hints.of(**given, max_hands=max_hands)
-    sources = find_sources(inputs)
+    require_one_source(intrinsics, calibration, camera)
+    unit_mm = mm_per_unit(unit) if unit else None
+    recordings, sources, lens = find_inputs(inputs, calibration, camera)
+    if recordings and sources:
+        raise InputError(f"{recordings[0].name} is a rig and {sources[0].name} is not: give them in separate commands")
+    if recordings and (needless := [name for name, value in given.items() if value]):
+        raise InputError(f"--{needless[0].replace('_', '-')} is for one camera, and {recordings[0].name} is a rig")
+    if lens:
+        given["intrinsics"] = lens
+        hints = Hints.of(**given, max_hands=max_hands)
+    rigs = {MediaSource(one.name, one.uri, video=True): one for one in recordings}
+    files = [source for one in recordings for footage in one.footage for source in footage.sources] or sources
+    sources = list(rigs) or sources
     videos = [source for source in sources if source.video]
     if bvh and not videos:
         raise InputError("--bvh needs a video, and the inputs are all pictures")
@@ -53,8 +79,8 @@ def predict(
         raise InputError(f"--max-hands is at most {MOST_HANDS} in a video")
 
     out = out and checked_out(out, ".jsonl", ".csv")
-    stems = dict(zip(sources, output_stems(sources), strict=True))
-    drawn = {s: checked_out(overlays / (stems[s] + s.overlay_suffix), ".jpg", ".mp4") for s in sources if overlays}
+    stems = {s: stem for group in (files, sources) for s, stem in zip(group, output_stems(group), strict=True)}
+    drawn = {s: checked_out(overlays / (stems[s] + s.overlay_suffix), ".jpg", ".mp4") for s in files if overlays}
     bvh_stems = {s: checked_out(bvh / f"{stems[s]}.bvh", ".bvh").with_suffix("") for s in videos if bvh}
 
     failures = []
@@ -62,7 +88,7 @@ def predict(
         predictor = handspan.load(model, device, threads=threads)
         require_sound(predictor)
         tracking = given | {"smooth": smooth} | ({"max_hands": max_hands} if max_hands else {})
-        with opened_writers(predictor.name, stdout, as_json, out, results) as writers:
+        with opened_writers(predictor.name, stdout, as_json, out, results, bool(rigs)) as writers:
 
             def report(outcome: Outcome) -> None:
                 for writer in writers:
@@ -70,7 +96,11 @@ def predict(
                 if outcome.error:
                     failures.append(f"{outcome.source.name}: {outcome.error}")
 
-            Predicting(predictor, hints, tracking, drawn, bvh_stems, bool(out), report, device, threads).run(sources)
+            predicting = Predicting(predictor, hints, tracking, drawn, bvh_stems, bool(out), report, device, threads)
+            if rigs:
+                predicting.run_rigs(rigs, unit_mm, sync)
+            else:
+                predicting.run(sources)
         results.from_bad_input = len(failures) == len(sources)
     for written in filter(None, () if results.from_bad_input else (out, overlays, bvh)):
         say(f"wrote {written}")

@@ -11,25 +11,27 @@ from handcore.hints import Hints
 from handcore.images import encode_jpeg
 from handcore.pipeline import hands_in
 from handcore.predictor import Predictor
+from handcore.world_hand import WorldHand
 from handspan import cluster
-from handspan.env.settings import RaySettings
+from handspan.env.settings import RaySettings, Settings
 from handspan.export.runtimes import for_workers
 from handspan.media.inputs import MediaSource
 from handspan.media.photos import decode_photo
 
 FEW_PICTURES = 1000  # starting a private Ray takes longer than predicting this many
 _CHUNK = 32  # pictures in a task
-_OVERLAY_QUALITY = 90
+OVERLAY_QUALITY = 90
 
 
 @dataclass(frozen=True)
 class Outcome:
     source: MediaSource
-    hands: list[Hand] = field(default_factory=list)
+    hands: Sequence[Hand | WorldHand] = field(default_factory=list)
     error: str | None = None
     overlay: bytes | None = None
     frame: int | None = None  # of a video
     time_s: float | None = None
+    frames: dict[str, int | None] | None = None  # for a moment of a rig, each camera's own frame
 
 
 @dataclass(frozen=True)
@@ -44,17 +46,21 @@ class Work:
             hands = hands_in(image, self.hints, self.predictor.pose, self.predictor.detector)
         except InputError as error:
             return Outcome(picture, error=str(error))
-        overlay = encode_jpeg(drawing.with_hands(image, hands), _OVERLAY_QUALITY) if self.draws else None
+        overlay = encode_jpeg(drawing.with_hands(image, hands), OVERLAY_QUALITY) if self.draws else None
         return Outcome(picture, hands, overlay=overlay)
 
     def outcomes(self, pictures: Sequence[MediaSource]) -> list[Outcome]:
         return [self.outcome(picture) for picture in pictures]
 
 
-def predict_all(work: Work, pictures: Sequence[MediaSource]) -> Generator[Outcome, None, None]:
+def is_for_ray(pictures: int, settings: RaySettings | Settings) -> bool:
     """The light install has no Ray, so there every picture is predicted in this process."""
+    return bool((pictures > FEW_PICTURES or settings.ray_address) and find_spec("ray"))
+
+
+def predict_all(work: Work, pictures: Sequence[MediaSource]) -> Generator[Outcome, None, None]:
     settings = RaySettings.from_environment()
-    if not ((len(pictures) > FEW_PICTURES or settings.ray_address) and find_spec("ray")):
+    if not is_for_ray(len(pictures), settings):
         yield from map(work.outcome, pictures)
         return
     with cluster.connected(settings):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from handcore.hand import COLUMNS, Hand
+from handcore.world_hand import WORLD_COLUMNS
 from handspan.env.cells import escape_formula
 from handspan.env.console import printable, say
 from handspan.env.drafts import Results
@@ -16,14 +17,17 @@ from handspan.inference.bulk import Outcome
 
 
 class JsonLines:
-    def __init__(self, file: TextIO, model: str) -> None:
+    def __init__(self, file: TextIO, model: str, rigs: bool) -> None:
         self._file = file
         self._model = model
+        self._rigs = rigs
 
     def write(self, outcome: Outcome) -> None:
         line: dict[str, Any] = {"image": outcome.source.name}
         if outcome.source.video:
-            line = {"video": outcome.source.name, "frame": outcome.frame, "time_s": _rounded(outcome.time_s)}
+            line = {"rig" if self._rigs else "video": outcome.source.name}
+            line |= {"frame": outcome.frame, "time_s": _rounded(outcome.time_s)}
+            line |= {"frames": outcome.frames} if outcome.frames else {}
         line |= {"model": self._model, "hands": [hand.to_json() for hand in outcome.hands]}
         print(json.dumps(line | ({"error": outcome.error} if outcome.error else {})), file=self._file, flush=True)
 
@@ -31,15 +35,17 @@ class JsonLines:
 class Csv:
     """A row for each hand, and one for each picture or frame that has none."""
 
-    def __init__(self, file: TextIO, model: str) -> None:
+    def __init__(self, file: TextIO, model: str, rigs: bool) -> None:
         self._rows = csv.writer(file)
         self._model = model
-        self._rows.writerow(["image", "model", "error", *COLUMNS, "frame", "time_s"])
+        self._columns = WORLD_COLUMNS if rigs else COLUMNS
+        self._rows.writerow(["rig" if rigs else "image", "model", "error", *self._columns, "frame", "time_s"])
 
     def write(self, outcome: Outcome) -> None:
         start = [escape_formula(text) for text in (outcome.source.name, self._model, outcome.error or "")]
         end = [outcome.frame, _rounded(outcome.time_s)]
-        for cells in [hand.to_cells() for hand in outcome.hands] or [[""] * len(COLUMNS)]:
+        for cells in [hand.to_cells() for hand in outcome.hands] or [[""] * len(self._columns)]:
+            cells = [escape_formula(cell) if isinstance(cell, str) else cell for cell in cells]
             self._rows.writerow([*start, *cells, *end])
 
 
@@ -60,7 +66,9 @@ class Summary:
             self._frames.update(hand.track_id for hand in outcome.hands)
             self._sides |= {hand.track_id: hand.side for hand in outcome.hands}
             return
-        text = outcome.error or "; ".join(map(_described, outcome.hands)) or "no hand"
+        text = (
+            outcome.error or "; ".join(_described(one) for one in outcome.hands if isinstance(one, Hand)) or "no hand"
+        )
         print(printable(f"{outcome.source.name}: {text}"), file=self._file, flush=True)
 
     def finish(self) -> None:
@@ -75,16 +83,16 @@ class Summary:
 
 @contextmanager
 def opened_writers(
-    model: str, stdout: TextIO, as_json: bool, out: Path | None, results: Results
+    model: str, stdout: TextIO, as_json: bool, out: Path | None, results: Results, rigs: bool = False
 ) -> Iterator[list[JsonLines | Csv | Summary]]:
     """Those that were asked for, or else a summary."""
-    writers: list[JsonLines | Csv | Summary] = [JsonLines(stdout, model)] if as_json else []
+    writers: list[JsonLines | Csv | Summary] = [JsonLines(stdout, model, rigs)] if as_json else []
     with ExitStack() as stack:
         if out:
             partial = results.file(out, lines=True)
             say(f"writing {partial}")  # now, since a command that is killed can say nothing
             file = stack.enter_context(partial.open("w", 1, "utf-8", errors="backslashreplace", newline=""))
-            writers.append(Csv(file, model) if out.suffix.lower() == ".csv" else JsonLines(file, model))
+            writers.append((Csv if out.suffix.lower() == ".csv" else JsonLines)(file, model, rigs))
         if not writers:
             summary = Summary(stdout)
             stack.callback(summary.finish)

@@ -41,6 +41,10 @@ _IS_FISHEYE = {"equidistant": True, "fisheye": True, "kannalabrandt": True} | di
 _CAMERA_LABEL = re.compile(r"(?<![a-z])(?:webcam|camera|cam|port|view)[ _-]?([0-9]+|[a-z]+)")
 
 
+class NoCameraError(InputError):
+    """A file that holds something other than a calibration."""
+
+
 def read_calibrations(path: Path) -> list[Calibration]:
     try:
         with path.expanduser().open("rb") as file:
@@ -62,7 +66,7 @@ def parse_calibrations(data: bytes, name: str, most_bytes: int = MAX_BYTES) -> l
         cause = " ".join(str(error).split())[:200]
         raise InputError(f"{name} is not a calibration in TOML, YAML, XML or JSON: {cause}") from None
     if not tables:
-        raise InputError(
+        raise NoCameraError(
             f"{name} has no camera: none of its tables has a `camera_matrix` as OpenCV and ROS write it, "
             "or a `matrix` as Anipose does"
         )

@@ -33,6 +33,7 @@ _END_SLACK_S = 0.15  # a whole file's last packet ends about where its header sa
 _JOIN_S = 10  # in an MPEG stream, `ffmpeg` takes a longer gap for a join
 _MOST_STATED_RATE = 300  # without a steady rate, FFmpeg reports the clock's, such as 1000
 _TIMED_PACKETS = 120
+_SEEK_EARLY_S = 0.5  # frames just before a key frame may depend on the one before that
 
 
 @dataclass(frozen=True)
@@ -66,23 +67,44 @@ class Video:
         """A phone's JPEG holds further JPEGs, for depth or HDR, and so reads as a stream of them."""
         return self._format in ("mjpeg", "jpeg_pipe")
 
+    @property
+    def seekable(self) -> bool:
+        """Whether an index leads to frames that know their own times."""
+        in_order = not self._stream.codec_context.has_b_frames
+        return self.duration_s > 0 and (self._format in ("mov", "matroska") or (self._format == "avi" and in_order))
+
     def __iter__(self) -> Iterator[Frame]:
-        last: Frame | None = None
+        return self.since(0)
+
+    def since(self, start_s: float) -> Iterator[Frame]:
+        """The frames from that time on. After a seek, their numbers follow from the rate."""
+        number, last_s = -1, None
         first_s, longest_s = None, _JOIN_S if self._format in ("mpeg", "mpegts") else math.inf
         try:
+            if start_s > _SEEK_EARLY_S and self.seekable:
+                first_s = self._seek(start_s - _SEEK_EARLY_S)
             for frame in self._decoded():
                 stamp_s = None if self._format in _BARE else frame.time
                 first_s = stamp_s if first_s is None else first_s
                 time_s = 0.0 if stamp_s is None else stamp_s - first_s
-                if last and not 0 < time_s - last.time_s < longest_s:  # a missing stamp, or files joined end to end
-                    time_s = last.time_s + 1 / self.rate
+                if last_s is not None and not 0 < time_s - last_s < longest_s:  # a missing stamp, or joined files
+                    time_s = last_s + 1 / self.rate
                     first_s = None if stamp_s is None else stamp_s - time_s
-                yield (last := Frame(last.number + 1 if last else 0, time_s, self._display.rgb(frame)))
+                number, last_s = round(time_s * self.rate) if last_s is None else number + 1, time_s
+                if time_s >= start_s:
+                    yield Frame(number, time_s, self._display.rgb(frame))
         except (av.FFmpegError, EOFError, OSError) as error:
-            where = f"after frame {last.number}, at {last.time_s:.2f} s" if last else "before its first frame"
+            where = "before its first frame" if last_s is None else f"after frame {number}, at {last_s:.2f} s"
             raise InputError(f"the video is cut short or damaged {where}: {_cause(error)}") from None
-        if last is None:
+        if last_s is None and start_s <= 0:
             raise InputError("it has no frames")
+
+    def _seek(self, time_s: float) -> float | None:
+        """Goes to the key frame before that time. Gives the first frame's stamp, from which times count."""
+        first_s = next((frame.time for frame in self._decoded()), None)
+        self._container.seek(int(((first_s or 0) + time_s) / self._stream.time_base), stream=self._stream)
+        self._packets = self._container.demux()
+        return first_s
 
     def _rate(self) -> Fraction:
         stream = self._stream

@@ -17,6 +17,7 @@ from handspan.readers.names import hands_among, lowered, sides_of_classes
 from handspan.readers.own import Record
 
 ORIGIN = Origin("coco", own.LICENCE)
+NO_KEYPOINTS = "no hand keypoints"
 _WHOLE_BODY = {"lefthand": "left", "righthand": "right"}
 _JOINT_KEYS = ("keypoints", "joints_mm", *(f"{hand}_kpts" for hand in _WHOLE_BODY))
 # What is read here, and what COCO and its editors keep that says nothing about a hand.
@@ -42,11 +43,11 @@ def _records(path: Path, alone: bool) -> Iterator[Record | Skip]:
         document = lowered(parsed) if isinstance(parsed, dict) else {}
         labels = (lowered(label) for label in document.get("annotations", ()) if isinstance(label, dict))
         if any(key in label for label in labels for key in _JOINT_KEYS):
-            return _File(path, document).records()
+            return CocoFile(path, document).records()
     raise own.NotLabelsError(f"{path} is not a COCO file with `images` and keypoint `annotations`")
 
 
-class _File:
+class CocoFile:
     def __init__(self, path: Path, document: dict[str, Any]) -> None:
         self._path, self._labels = path, document["annotations"]
         self._images = {str(image.get("id")): image for image in map(lowered, document["images"])}
@@ -74,7 +75,7 @@ class _File:
         if image.get("width") and image.get("height"):
             fields["size"] = (int(image["width"]), int(image["height"]))
         hands = [] if int(label.get("iscrowd", 0)) else self._hands(label)
-        return [Record(where, fields | hand) for hand in hands] or [Skip("no hand keypoints", name)]
+        return [Record(where, fields | hand) for hand in hands] or [Skip(NO_KEYPOINTS, name)]
 
     def _hands(self, label: dict[str, Any]) -> list[dict[str, Any]]:
         """Each hand's side, joints and box, under a table's names."""
