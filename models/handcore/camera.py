@@ -123,8 +123,9 @@ class Camera:
 
 def solve_translation(points: np.ndarray, rays: np.ndarray) -> np.ndarray:
     """The least-squares translation that lays [N, 3] `points` on [N, 3] `rays` of depth 1."""
-    system = np.zeros((len(points), 2, 3))
-    system[:, :, :2] = np.eye(2)
-    system[:, :, 2] = -rays[:, :2]
-    target = rays[:, :2] * points[:, 2:] - points[:, :2]
-    return np.linalg.lstsq(system.reshape(-1, 3), target.ravel(), rcond=None)[0]
+    directions = rays[:, :2]
+    misses = directions * points[:, 2:] - points[:, :2]  # the move across, less direction times that in depth
+    middle = directions.sum(axis=0) / len(rays)
+    spread = directions - middle
+    depth = -np.vdot(spread, misses) / (np.vdot(spread, spread) + 1e-18)
+    return np.append(misses.sum(axis=0) / len(rays) + middle * depth, depth)

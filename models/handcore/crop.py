@@ -16,7 +16,6 @@ from handcore.camera import Camera, solve_translation
 from handcore.skeleton import known, tight_box
 
 _KNUCKLES = [5, 6, 9, 10, 13, 14, 17, 18]
-_MAX_OVERSAMPLING = 8
 _MIRROR = np.diag([-1.0, 1.0, 1.0])
 
 
@@ -83,16 +82,17 @@ class Crop:
     def _virtual(self) -> Camera:
         return Camera(self.focal_px, self.focal_px, (self.size - 1) / 2, (self.size - 1) / 2)
 
-    def pixels(self, image: np.ndarray, to_image: np.ndarray | None = None) -> np.ndarray:
+    def pixels(self, image: np.ndarray, to_image: np.ndarray | None = None, oversampling: int = 8) -> np.ndarray:
         """The crop's picture, black outside `image`.
 
         `to_image` is the 2x3 scale and shift from source pixels to `image`, where that is only a region.
+        `oversampling` is the most samples along each side of a pixel.
         """
         matrix: Any = self.camera.matrix
         if to_image is not None:
             matrix[:2] = to_image @ matrix
         # Shrinking by bilinear sampling alone would alias, so sample densely and average.
-        factor = min(math.ceil(matrix[0, 0] / self.focal_px / 1.5), _MAX_OVERSAMPLING)
+        factor = min(math.ceil(matrix[0, 0] / self.focal_px / 1.5), oversampling)
         side, focal = self.size * factor, self.focal_px * factor
         dense = Camera(focal, focal, (side - 1) / 2, (side - 1) / 2)
         if not self.camera.is_pinhole:

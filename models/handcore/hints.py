@@ -21,6 +21,8 @@ HINTS = {
     "hand_length": "Millimetres from the wrist to the middle finger's tip.",
     "mirrored": "The picture is flipped, as a selfie is.",
 }
+MIN_SCORE = 0.5
+MIN_SCORE_HELP = "The score, from 0 to 1, below which a hand that the model found is dropped."
 _HAND_LENGTH_MM = (40, 400)
 
 
@@ -33,6 +35,7 @@ class Hints:
     mirrored: bool = False  # the picture is flipped left to right, as a selfie is
     camera_size: Size | None = None  # of the pictures that `camera` is for, if the caller says
     max_hands: int | None = None
+    min_score: float = MIN_SCORE
 
     @classmethod
     def of(
@@ -43,6 +46,7 @@ class Hints:
         hand_length: Any = None,
         mirrored: bool = False,
         max_hands: int | None = None,
+        min_score: float = MIN_SCORE,
     ) -> "Hints":
         """Makes every check that needs no picture."""
         camera, camera_size = (None, None) if intrinsics is None else _checked_camera(intrinsics)
@@ -54,6 +58,7 @@ class Hints:
             _checked_flag(mirrored),
             camera_size,
             None if max_hands is None else _checked_count(max_hands),
+            _checked_score(min_score),
         )
 
     def camera_for(self, image: np.ndarray) -> Camera:
@@ -123,6 +128,12 @@ def _checked_count(max_hands: Any) -> int:
     if not (isinstance(max_hands, int | float | np.integer) and max_hands >= 1 and max_hands % 1 == 0):
         raise InputError(f"max_hands must be a whole number from 1 up, not {max_hands!r:.80}")
     return int(max_hands)
+
+
+def _checked_score(min_score: Any) -> float:
+    if not (isinstance(min_score, int | float | np.number) and 0 <= float(min_score) <= 1):
+        raise InputError(f"min_score must be a number from 0 to 1, not {min_score!r:.80}")
+    return float(min_score)
 
 
 def _checked_flag(mirrored: Any) -> bool:

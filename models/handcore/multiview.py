@@ -17,7 +17,7 @@ from handcore.crop import Crop
 from handcore.detector import centre_distance, xys_of
 from handcore.errors import InputError
 from handcore.estimator import Prediction
-from handcore.hints import Hints
+from handcore.hints import MIN_SCORE, Hints
 from handcore.pipeline import accepted, detected_request, is_hand
 from handcore.requests import CropRequest, checked_image
 from handcore.skeleton import Side, bone_lengths, other_side, tight_box
@@ -48,13 +48,20 @@ class _Track:
 
 class RigTracker:
     def __init__(
-        self, predictor: Networks, cameras: Sequence[Calibration], *, max_hands: int = 2, steady_bones: bool = True
+        self,
+        predictor: Networks,
+        cameras: Sequence[Calibration],
+        *,
+        max_hands: int = 2,
+        steady_bones: bool = True,
+        min_score: float = MIN_SCORE,
     ) -> None:
-        """The cameras' translations are in millimetres."""
+        """The cameras' translations are in millimetres. `min_score` is for the detections that begin a hand."""
         if predictor.detector is None:
             raise InputError("a rig needs a model that finds hands. Give this one a finder with `handspan attach`")
         self._pose, self._detector = predictor.pose, predictor.detector
         self._cameras, self._most, self._steady_bones = cameras, max_hands, steady_bones
+        self._min_score = min_score
         self._pictures: dict[Calibration, np.ndarray] = {}
         self._tracks: list[_Track] = []
         self._moment = self._last_id = 0
@@ -147,7 +154,7 @@ class RigTracker:
                 fits.append(fit_of(seed.views, seed.side, self._bones(track)) or seed)
 
     def _detected(self, camera: Calibration, fits: Sequence[Fit]) -> Iterator[View]:
-        rgb, hints = self._pictures[camera], Hints.of(intrinsics=camera)
+        rgb, hints = self._pictures[camera], Hints.of(intrinsics=camera, min_score=self._min_score)
         known = [xys_of(tight_box(camera.project(fit.joints_mm))) for fit in fits if camera.sees(fit.joints_mm)]
         found = self._detector.find(rgb, known)[: 2 * self._most]
         predictions = self._pose.estimate([detected_request(rgb, one, hints, self._pose) for one in found])

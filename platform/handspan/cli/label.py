@@ -1,5 +1,6 @@
 """handspan calibrate, handspan label, handspan review and handspan correct"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,7 +9,7 @@ import typer
 from handcore.errors import InputError
 from handcore.hints import HINTS, Hints
 from handspan.cli.output import Json, checked_out, print_json, print_result, print_table, quiet_stdout
-from handspan.cli.predict import CalibrationFile, CameraName, Device, Sync, Threads, Unit
+from handspan.cli.predict import CalibrationFile, CameraName, Device, Sync, Threads, Unit, loaded
 from handspan.env.console import say
 
 ModelOption = Annotated[str, typer.Option("--model", metavar="MODEL", help="The model that finds the joints.")]
@@ -33,12 +34,11 @@ def calibrate(
     ] = None,
     fisheye: Annotated[bool, typer.Option("--fisheye", help="--chessboard: the lens is a fisheye.")] = False,
     model: ModelOption = "builtin",
-    device: Device = "cpu",
+    device: Device = "auto",
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
     """Find a rig's poses and starts from a waving hand, or its lenses from a chessboard."""
-    import handspan
     from handspan.env.drafts import replace_file
     from handspan.labelling import calibrating
     from handspan.media.calibrations import to_opencv, to_toml
@@ -55,7 +55,7 @@ def calibrate(
         else:
             recording = calibrating.rig_at(rig, intrinsics or [])
             cameras, facts = calibrating.poses(
-                handspan.load(model, device, threads=threads), recording, length_mm, sync
+                loaded(model, device, threads, runs_here=True), recording, length_mm, sync
             )
     text = to_toml(cameras) if out.suffix.lower() == ".toml" else to_opencv(cameras[0], out.suffix.lower())
     replace_file(out, text.encode(errors="backslashreplace"))
@@ -79,14 +79,12 @@ def label(
     split: Annotated[str | None, typer.Option(help="Put every row in train, val or test.")] = None,
     licence: Annotated[str, typer.Option(help="The footage's terms, to pass on to models.")] = "not stated",
     credit: Annotated[str, typer.Option(help="Who made it, passed on likewise.")] = "",
-    device: Device = "cpu",
+    device: Device = "auto",
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
     """Make a dataset from footage. A rig's labels are triangulated; one camera's are the model's own."""
-    import handspan
     from handdata.items import Origin
-    from handdata.probe import require_sound
     from handdata.sample import split_named
     from handspan.env.location import checked_name
     from handspan.env.settings import Settings
@@ -103,9 +101,8 @@ def label(
     lens = lens_of(intrinsics) if intrinsics else lens
     tasks = run.tasks_for_one_camera(others, lens)
     with quiet_stdout():
-        settings = Settings.announced(use_mlflow=False)
-        predictor = handspan.load(model, device, threads=threads)
-        require_sound(predictor)
+        settings = replace(Settings.announced(use_mlflow=False), device=device)
+        predictor = loaded(model, device, threads, runs_here=False)
         if not predictor.detector:
             raise InputError(f"{predictor.name} cannot find hands. Give it a finder with `handspan attach`")
         if others and not lens:

@@ -1,17 +1,22 @@
 """handspan predict, handspan attach and handspan export"""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from handcore.errors import InputError
-from handcore.hints import HINTS, Hints
+from handcore.hints import HINTS, MIN_SCORE, MIN_SCORE_HELP, Hints
 from handspan.cli.output import Json, Model, checked_out, own_stdout, print_json, print_result, print_text, quiet_stdout
 from handspan.env.console import say
 from handspan.env.drafts import Results
 
-Device = Annotated[Literal["cpu", "cuda"], typer.Option(case_sensitive=False, help="What runs the model.")]
+if TYPE_CHECKING:
+    from handcore.predictor import Predictor
+
+Device = Annotated[
+    Literal["auto", "cpu", "cuda"], typer.Option(case_sensitive=False, help="auto: the CPU here, and free GPUs on Ray.")
+]
 Threads = Annotated[int | None, typer.Option(min=1, help="For the model in this process. By default, every core.")]
 CalibrationFile = Annotated[
     Path | None,
@@ -20,6 +25,18 @@ CalibrationFile = Annotated[
 CameraName = Annotated[str | None, typer.Option(help="Which of the calibration's cameras took the inputs.")]
 Unit = Annotated[str | None, typer.Option(help="Of a rig's calibration: mm, cm or m. By default, the hand tells.")]
 Sync = Annotated[bool, typer.Option(help="Find when each of a rig's cameras started, from the hand.")]
+
+
+def loaded(model: str, device: str, threads: int | None, runs_here: bool) -> "Predictor":
+    """Work that goes to a cluster leaves the model on the CPU here, since a head node may have no GPU."""
+    import handspan
+    from handdata.probe import require_sound
+    from handspan.env.settings import RaySettings
+
+    on_gpu = device == "cuda" and (runs_here or not RaySettings.from_environment().ray_address)
+    predictor = handspan.load(model, "cuda" if on_gpu else "cpu", threads=threads)
+    require_sound(predictor)
+    return predictor
 
 
 def predict(
@@ -37,18 +54,17 @@ def predict(
     hand_length: Annotated[str | None, typer.Option(help=HINTS["hand_length"])] = None,
     mirrored: Annotated[bool, typer.Option("--mirrored", help=HINTS["mirrored"])] = False,
     max_hands: Annotated[int | None, typer.Option(min=1, help="By default, all in a picture and 2 in a video.")] = None,
+    min_score: Annotated[float, typer.Option(help=MIN_SCORE_HELP)] = MIN_SCORE,
     smooth: Annotated[bool, typer.Option(help="Filter a video's hands, and steady their bones.")] = True,
     out: Annotated[Path | None, typer.Option(help="Write a .jsonl or .csv file.")] = None,
     overlays: Annotated[Path | None, typer.Option(help="Draw the skeletons on copies in this folder.")] = None,
     bvh: Annotated[Path | None, typer.Option(help="Write each track of a video as BVH in this folder.")] = None,
-    device: Device = "cpu",
+    device: Device = "auto",
     threads: Threads = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON line for each picture or frame.")] = False,
 ) -> None:
     """Find the hands in pictures, and follow them through videos, or in 3D through the cameras of a rig."""
-    import handspan
     from handcore.tracker import MOST_HANDS
-    from handdata.probe import require_sound
     from handspan.inference.bulk import Outcome
     from handspan.inference.predicting import Predicting
     from handspan.inference.syncing import mm_per_unit
@@ -58,7 +74,7 @@ def predict(
     from handspan.media.inputs import MediaSource, output_stems
 
     given: dict[str, Any] = dict(zip(HINTS, (box, intrinsics, side, hand_length, mirrored), strict=True))
-    hints = Hints.of(**given, max_hands=max_hands)
+    hints = Hints.of(**given, max_hands=max_hands, min_score=min_score)
     require_one_source(intrinsics, calibration, camera)
     unit_mm = mm_per_unit(unit) if unit else None
     recordings, sources, lens = find_inputs(inputs, calibration, camera)
@@ -68,7 +84,7 @@ def predict(
         raise InputError(f"--{needless[0].replace('_', '-')} is for one camera, and {recordings[0].name} is a rig")
     if lens:
         given["intrinsics"] = lens
-        hints = Hints.of(**given, max_hands=max_hands)
+        hints = Hints.of(**given, max_hands=max_hands, min_score=min_score)
     rigs = {MediaSource(one.name, one.uri, video=True): one for one in recordings}
     files = [source for one in recordings for footage in one.footage for source in footage.sources] or sources
     sources = list(rigs) or sources
@@ -85,9 +101,8 @@ def predict(
 
     failures = []
     with own_stdout() as stdout, Results() as results:
-        predictor = handspan.load(model, device, threads=threads)
-        require_sound(predictor)
-        tracking = given | {"smooth": smooth} | ({"max_hands": max_hands} if max_hands else {})
+        predictor = loaded(model, device, threads, runs_here=bool(videos))
+        tracking = given | {"smooth": smooth, "min_score": min_score} | ({"max_hands": max_hands} if max_hands else {})
         with opened_writers(predictor.name, stdout, as_json, out, results, bool(rigs)) as writers:
 
             def report(outcome: Outcome) -> None:

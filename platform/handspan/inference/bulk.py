@@ -58,14 +58,14 @@ def is_for_ray(pictures: int, settings: RaySettings | Settings) -> bool:
     return bool((pictures > FEW_PICTURES or settings.ray_address) and find_spec("ray"))
 
 
-def predict_all(work: Work, pictures: Sequence[MediaSource]) -> Generator[Outcome, None, None]:
+def predict_all(work: Work, pictures: Sequence[MediaSource], device: str = "auto") -> Generator[Outcome, None, None]:
     settings = RaySettings.from_environment()
     if not is_for_ray(len(pictures), settings):
         yield from map(work.outcome, pictures)
         return
     with cluster.connected(settings):
         local = not all(picture.remote for picture in pictures)  # only this node is known to have the files
-        predictor, to_gpu = for_workers(work.predictor, cluster.has_gpus(on_this_node=local))
+        predictor, to_gpu = for_workers(work.predictor, cluster.uses_gpus(device, on_this_node=local))
         work = replace(work, predictor=predictor)
         chunks = [pictures[at : at + _CHUNK] for at in range(0, len(pictures), _CHUNK)]
         for outcomes in cluster.ordered_map(work.outcomes, chunks, on_this_node=local, to_gpu=to_gpu):

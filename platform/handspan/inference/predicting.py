@@ -35,7 +35,7 @@ class Predicting:
     bvh_stems: dict[MediaSource, Path]
     counts_pictures: bool  # with a progress bar, which a video always has
     report: Callable[[Outcome], None]
-    device: str = "cpu"
+    device: str = "auto"
     threads: int | None = None
 
     def run(self, sources: Sequence[MediaSource]) -> None:
@@ -68,7 +68,7 @@ class Predicting:
         work = Work(self.predictor, self.hints, bool(self.overlays))
         with (
             progress("predict", len(pictures)) if self.counts_pictures else nullcontext() as bar,
-            closing(predict_all(work, pictures)) as outcomes,
+            closing(predict_all(work, pictures, self.device)) as outcomes,
         ):
             for done, outcome in enumerate(outcomes, 1):
                 if outcome.overlay:
@@ -98,7 +98,9 @@ class Predicting:
         """As a video. Overlays show the world's joints in every camera, and BVH has the first camera's axes."""
         cameras, rate = recording.cameras, recording.rate
         most, steady = self.tracking.get("max_hands", 2), self.tracking["smooth"]
-        tracker = RigTracker(self._converted, cameras, max_hands=most, steady_bones=steady)
+        tracker = RigTracker(
+            self._converted, cameras, max_hands=most, steady_bones=steady, min_score=self.hints.min_score
+        )
         with ExitStack() as stack:
             videos = [self._overlay_video(one.sources[0], rate, results, stack) for one in recording.footage]
             bvh_writer = self._bvh(source, rate, results, stack)
@@ -139,7 +141,7 @@ class Predicting:
     @cached_property
     def _converted(self) -> Predictor:
         """On a CPU, video always runs on ONNX Runtime."""
-        if self.device != "cpu" or runs_on_onnx(self.predictor):
+        if self.device == "cuda" or runs_on_onnx(self.predictor):
             return self.predictor
         say("converting the model, which was stored with no ONNX graphs; `handspan export` would keep them")
         return on_onnx(self.predictor, self.threads or 0)

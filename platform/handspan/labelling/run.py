@@ -64,7 +64,7 @@ def label(
         mapper: Mapper = map
         if len(tasks) > 1 and is_for_ray(pictures, settings):
             stack.enter_context(cluster.connected(settings))
-            predictor, to_gpu = for_workers(predictor, cluster.has_gpus(on_this_node=True))
+            predictor, to_gpu = for_workers(predictor, cluster.uses_gpus(settings.device, on_this_node=True))
             found = cluster.ordered_map(replace(work, predictor=predictor), tasks, on_this_node=True, to_gpu=to_gpu)
             mapper = on_ray(settings)
         return ingest(_items(tasks, found, name, pictures), origin, Store(settings.storage), name, mapper, split)

@@ -14,7 +14,7 @@ from starlette.concurrency import run_in_threadpool
 
 from handcore.errors import InputError
 from handcore.hand import FIELDS
-from handcore.hints import HINTS, Hints
+from handcore.hints import HINTS, MIN_SCORE, MIN_SCORE_HELP, Hints
 from handspan.env import release
 from handspan.media.calibrations import CALIBRATION_HINTS, MAX_SENT_BYTES, sent_intrinsics
 from handspan.media.photos import MAX_BYTES, MAX_PIXELS, TooLargeError
@@ -64,6 +64,7 @@ def build_api(service: Service, digest: str | None, capacity: int = 40, origins:
         hand_length: Annotated[str | None, Form(description=HINTS["hand_length"])] = None,
         mirrored: Annotated[bool, Form(description=HINTS["mirrored"])] = False,
         max_hands: Annotated[int | None, Form(description="Only the surest. By default, all.")] = None,
+        min_score: Annotated[float, Form(description=MIN_SCORE_HELP)] = MIN_SCORE,
         calibration: Annotated[UploadFile | str | None, File(description=CALIBRATION_HINTS["calibration"])] = None,
         camera: Annotated[str | None, Form(description=CALIBRATION_HINTS["camera"])] = None,
     ) -> Response:
@@ -72,7 +73,7 @@ def build_api(service: Service, digest: str | None, capacity: int = 40, origins:
         if calibration and not isinstance(calibration, str):
             sent = await calibration.read(MAX_SENT_BYTES + 1)
         lens = await run_in_threadpool(sent_intrinsics, intrinsics, sent, camera) if sent or camera else intrinsics
-        hints = Hints.of(box, lens, side, hand_length, mirrored, max_hands)
+        hints = Hints.of(box, lens, side, hand_length, mirrored, max_hands, min_score)
         model, hands = await service.predict(image.file, hints)
         return JSONResponse({"model": model, "hands": [hand.to_json() for hand in hands]})
 
@@ -119,6 +120,7 @@ def build_api(service: Service, digest: str | None, capacity: int = 40, origins:
             "image": "an uploaded file in a multipart form, as in curl -F image=@hand.jpg",
             "mirrored": "true or false",
             "max_hands": "a whole number",
+            "min_score": "a number",
         }
         form = forms.get(field, "text")
         return JSONResponse({"detail": f"the field '{field}' must be {form}"}, 422)

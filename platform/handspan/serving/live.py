@@ -12,7 +12,7 @@ from starlette.status import WS_1000_NORMAL_CLOSURE, WS_1008_POLICY_VIOLATION
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from handcore.errors import InputError
-from handcore.hints import HINTS
+from handcore.hints import HINTS, MIN_SCORE
 from handcore.tracker import MAX_TIME_S, Tracker
 from handspan.media.calibrations import CALIBRATION_HINTS, sent_intrinsics
 from handspan.serving.service import Service
@@ -25,7 +25,7 @@ _REASON_BYTES = 120  # a close frame holds no more
 
 # The query string. Hints arrive as text, which `Hints.of` reads.
 _fields: dict[str, Any] = dict.fromkeys(HINTS | CALIBRATION_HINTS, (str | None, None))
-_fields |= {"mirrored": (bool, False), "max_hands": (int, 2), "smooth": (bool, True)}
+_fields |= {"mirrored": (bool, False), "max_hands": (int, 2), "min_score": (float, MIN_SCORE), "smooth": (bool, True)}
 _Options = create_model("Options", __config__=ConfigDict(extra="forbid"), **_fields)
 
 
