@@ -28,11 +28,15 @@ def mean_error(errors: np.ndarray) -> float:
 def pck(errors: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
     """The share of errors at or below each threshold, per joint and then averaged."""
     columns = [np.sort(column[~np.isnan(column)]) for column in errors.T]
-    return np.mean([np.searchsorted(c, thresholds, side="right") / len(c) for c in columns if len(c)], axis=0)
+    curves = [np.searchsorted(c, thresholds, side="right") / len(c) for c in columns if len(c)]
+    return np.mean(curves, axis=0) if curves else thresholds * np.nan
 
 
-def auc(curve: np.ndarray, thresholds: np.ndarray) -> float:
-    return float(np.trapezoid(curve, thresholds) / (thresholds[-1] - thresholds[0]))
+def areas(errors: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """The area under each error's own PCK curve, from 0 to 1. Their mean is the area under the mean curve."""
+    steps = np.triu(np.ones((len(thresholds) + 1, len(thresholds))))
+    by_step = np.trapezoid(steps, thresholds) / (thresholds[-1] - thresholds[0])
+    return np.where(np.isnan(errors), np.nan, by_step[np.searchsorted(thresholds, errors)])
 
 
 def centroid(joints: np.ndarray, mask: np.ndarray) -> np.ndarray:
@@ -66,8 +70,9 @@ def consecutive_triples(samples: Sequence[Sample]) -> np.ndarray:
     return np.array([triple for triple in triples if None not in triple], dtype=int).reshape(-1, 3)
 
 
-def acceleration_error(predicted: np.ndarray, truth: np.ndarray, triples: np.ndarray) -> float | None:
-    """The mean distance between predicted and true second differences, per frame squared."""
+def acceleration_errors(predicted: np.ndarray, truth: np.ndarray, triples: np.ndarray) -> np.ndarray:
+    """[N, 21] distances between predicted and true second differences, at the middle frame of each triple."""
     before, now, after = triples.T
-    errors = joint_errors(*(x[before] - 2 * x[now] + x[after] for x in (predicted, truth)))
-    return None if np.isnan(errors).all() else mean_error(errors)
+    errors = np.full(truth.shape[:2], np.nan)
+    errors[now] = joint_errors(*(x[before] - 2 * x[now] + x[after] for x in (predicted, truth)))
+    return errors

@@ -31,6 +31,23 @@ def row_tile(row: Row, text: str, predicted_px: np.ndarray | None = None) -> np.
     return caption(tile, text)
 
 
+def picture_tile(
+    image: np.ndarray, boxes: Sequence[tuple[np.ndarray, bool]], hands_px: np.ndarray, text: str
+) -> np.ndarray:
+    """A whole picture with these hands, and each box in white, or in red if it was missed."""
+    height, width = 3 * TILE.size // 2, 2 * TILE.size
+    scale = min(width / image.shape[1], height / image.shape[0])
+    size = np.maximum(np.multiply(image.shape[1::-1], scale).astype(int), 1)
+    tile = np.zeros((height, width, 3), np.uint8)
+    tile[: size[1], : size[0]] = cv2.resize(image, size.tolist(), interpolation=cv2.INTER_AREA)
+    for box_px, missed in boxes:
+        first, last = (scale * box_px).round().astype(int).reshape(2, 2).tolist()
+        cv2.rectangle(tile, first, last, (255, 40, 40) if missed else WHITE, 1 + int(missed))
+    for joints_px in hands_px:
+        draw_skeleton(tile, scale * joints_px)
+    return caption(tile, text)
+
+
 def sheet(tiles: Sequence[np.ndarray], columns: int = 6) -> np.ndarray:
     columns = min(columns, len(tiles))
     padded = [*tiles, *[np.zeros_like(tiles[0])] * (-len(tiles) % columns)]

@@ -10,6 +10,7 @@ import numpy as np
 from handcore.crop import Crop, CropSettings
 from handcore.estimator import PoseEstimator, Prediction
 from handcore.requests import CropRequest
+from handcore.skeleton import Side
 from handdata.protocols import Protocol
 from handdata.sample import Row, Sample
 
@@ -23,9 +24,10 @@ def crop_requests_of(rows: Sequence[Row], settings: CropSettings, protocol: Prot
             _occlude(pixels, settings.size / settings.margin, np.random.default_rng(row.id))
         return pixels
 
-    return [
-        CropRequest.around(row.box_px, row.camera, settings, partial(cut, row), row.sample.side, {}) for row in rows
-    ]
+    def side(row: Row) -> Side:
+        return row.sample.side if protocol.given == "box and side" else "unknown"
+
+    return [CropRequest.around(row.box_px, row.camera, settings, partial(cut, row), side(row), {}) for row in rows]
 
 
 def _occlude(pixels: np.ndarray, box_px: float, rng: np.random.Generator) -> None:

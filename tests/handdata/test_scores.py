@@ -44,7 +44,7 @@ def test_pck_and_auc_by_hand():
     errors, thresholds = np.array([[0.0, 10], [20, 40], [np.nan, 60]]), np.array([0.0, 20, 40])
     # Joint 0: 1/2, 1, 1. Joint 1: 0, 1/3, 2/3.
     np.testing.assert_allclose(metrics.pck(errors, thresholds), [1 / 4, 2 / 3, 5 / 6])
-    assert metrics.auc(metrics.pck(errors, thresholds), thresholds) == pytest.approx((1 / 8 + 2 / 3 + 5 / 12) / 2)
+    assert metrics.mean_error(metrics.areas(errors, thresholds)) == pytest.approx((1 / 8 + 2 / 3 + 5 / 12) / 2)
     assert metrics.mean_error(errors) == pytest.approx((10 + 110 / 3) / 2)
 
 

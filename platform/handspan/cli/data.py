@@ -5,17 +5,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from handspan.cli.output import Json, checked_out, print_json, print_result, print_table, print_text
+from handcore.errors import InputError
+from handspan.cli.output import Json, checked_out, print_json, print_result, print_table, print_text, quiet_stdout
 from handspan.env.drafts import replace_file
 
 if TYPE_CHECKING:
+    from handdata.sample import Row
     from handspan.store.datasets import Store
 
 app = typer.Typer(help="Look at stored datasets.", no_args_is_help=True, rich_markup_mode=None)
 Name = Annotated[str, typer.Argument(help="NAME[@VERSION][:SPLIT]")]
 _DUMPED_AS_THEY_ARE = (
     *("source", "split", "side", "subject", "group", "track", "frame", "frame_step", "fps", "wrist_from"),
-    *("capture", "camera_name", "time_s", "labeller"),
+    *("capture", "camera_name", "time_s", "labeller", "box_from", "columns"),
 )
 
 
@@ -53,30 +55,71 @@ def list_(as_json: Json = False) -> None:
 
 @app.command()
 def show(
-    name: Name,
     out: Annotated[Path, typer.Option(help="The PNG file to write.")],
+    name: Annotated[str | None, typer.Argument(help="NAME[@VERSION][:SPLIT]; by default, the recipe's data.")] = None,
     rows: Annotated[int, typer.Option(min=1, max=600, help="How many, evenly spaced.")] = 24,
+    recipe: Annotated[str | None, typer.Option(help="Draw crops as this recipe augments them for training.")] = None,
+    stage: Annotated[str | None, typer.Option(help="--recipe: that stage of it; by default, the first.")] = None,
+    keys: Annotated[list[str] | None, typer.Option("--set", help="--recipe: KEY=VALUE. Repeatable.")] = None,
     as_json: Json = False,
 ) -> None:
     """Draw a contact sheet of hands with their skeletons."""
     from handcore.images import encode_png
     from handdata import sheets
-    from handdata.sheets import evenly
+    from handspan.env.settings import Settings
     from handspan.store.reading import rows_at
 
-    dataset = _store().open(name)
+    if not recipe and (stage or keys):
+        raise InputError("--stage and --set need --recipe")
+    store = _store()
+    dataset = store.open(name) if name else None
     out = checked_out(out, ".png")
-    shown = rows_at(dataset.row_groups, evenly(rows, dataset.rows))
-    tiles = [sheets.row_tile(row, f"{row.sample.source}  {row.sample.side}") for row in shown]
+    if recipe:
+        from handspan.config.documents import parse_overrides
+        from handspan.config.loading import load_recipe
+
+        loaded = load_recipe(recipe, parse_overrides(keys or []))
+        with quiet_stdout():
+            from handspan.training.preview import batch_tiles
+
+            tiles = batch_tiles(loaded, stage, dataset, rows, Settings.from_environment())
+    elif dataset:
+        shown = rows_at(dataset.row_groups, sheets.evenly(rows, dataset.rows))
+        tiles = [sheets.row_tile(row, f"{row.sample.source}  {row.sample.side}") for row in shown]
+    else:
+        raise InputError("give a dataset's NAME, or --recipe")
     replace_file(out, encode_png(sheets.sheet(tiles)))
-    print_result({"picture": str(out), "rows": len(shown)}, str(out), as_json)
+    print_result({"picture": str(out), "rows": len(tiles)}, str(out), as_json)
 
 
 @app.command()
-def dump(name: Name, as_json: Json = False) -> None:
+def dump(
+    name: Name,
+    pictures: Annotated[
+        Path | None, typer.Option(help="Also write each picture to this folder, and name it in its rows' `image`.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """Print every row's labels as JSON Lines, with or without --json. An unknown joint is null."""
-    from handcore.skeleton import known
+    from handspan.store.datasets import Reference
+    from handspan.store.pictures import write_pictures
     from handspan.store.reading import iter_rows
+
+    dataset = _store().open(name)
+    rows = iter_rows(dataset.row_groups, pictures=False)
+    if not pictures:
+        for row in rows:
+            print_json(_dumped(row))
+        return
+    listed, folder = list(rows), checked_out(pictures / "any.png", ".png").parent
+    data = str(Reference(dataset.name, dataset.version))
+    for places, path in write_pictures(dataset, listed, folder):
+        for at in places:
+            print_json({"id": listed[at].id, "data": data, "image": str(path)} | _dumped(listed[at]))
+
+
+def _dumped(row: "Row") -> dict[str, Any]:
+    from handcore.skeleton import known
 
     def joints(array: Any) -> list[Any] | None:
         listed = [joint if seen else None for joint, seen in zip(array.round(4).tolist(), known(array), strict=True)]
@@ -85,24 +128,20 @@ def dump(name: Name, as_json: Json = False) -> None:
     def rounded(array: Any, digits: int) -> list[Any] | None:
         return None if array is None else array.round(digits).tolist()
 
-    for row in iter_rows(_store().open(name).row_groups, pictures=False):
-        sample = row.sample
-        camera = row.sample.camera
-        print_json(
-            {
-                "id": row.id,
-                **{key: getattr(sample, key) for key in _DUMPED_AS_THEY_ARE},
-                "joints_px": joints(sample.joints_px),
-                "joints_mm": joints(sample.joints_mm),
-                "box_px": row.box_px.round(4).tolist(),
-                "intrinsics": camera and [round(value, 4) for value in camera.intrinsics],
-                "distortion": camera and [round(value, 8) for value in camera.distortion],
-                "fisheye": camera and camera.fisheye,
-                "size": row.size,
-                "world_to_camera": rounded(sample.world_to_camera, 6),
-                "confidence": rounded(sample.confidence, 4),
-            }
-        )
+    sample, camera = row.sample, row.sample.camera
+    return {
+        "id": row.id,
+        **{key: getattr(sample, key) for key in _DUMPED_AS_THEY_ARE},
+        "joints_px": joints(sample.joints_px),
+        "joints_mm": joints(sample.joints_mm),
+        "box_px": row.box_px.round(4).tolist(),
+        "intrinsics": camera and [round(value, 4) for value in camera.intrinsics],
+        "distortion": camera and [round(value, 8) for value in camera.distortion],
+        "fisheye": camera and camera.fisheye,
+        "size": row.size,
+        "world_to_camera": rounded(sample.world_to_camera, 6),
+        "confidence": rounded(sample.confidence, 4),
+    }
 
 
 @app.command()

@@ -2,11 +2,12 @@
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from handdata.protocols import PROTOCOLS, protocol_named
+from handcore.errors import InputError
+from handdata.protocols import PROTOCOLS, WHOLE, Scores, protocol_named
 from handspan.cli.output import (
     Json,
     Model,
@@ -21,48 +22,124 @@ from handspan.env.console import say
 from handspan.env.drafts import replace_file, replacing
 
 if TYPE_CHECKING:
-    from handspan.evaluation.results import Result
+    from handspan.evaluation.comparison import Comparison
+    from handspan.evaluation.results import Entrant, Result
 
 _PCK_COLUMNS = 6
+_HEADLINES = ("found", "false_per_picture", "mpjpe_mm", "pa_mpjpe_mm", "error_2d_percent")
+_REPORTS = (".html", ".htm", ".md", ".csv", ".tex")
+
+
+def _several(text: str) -> Any:
+    return typer.Option(help=f"{text} Repeatable.", show_default=False)
 
 
 def evaluate(
     models: Annotated[
-        list[str], typer.Argument(metavar="MODEL...", help="models:/NAME@ALIAS, models:/NAME/VERSION or a folder.")
+        list[str],
+        typer.Argument(metavar="MODEL...", help="A model or a .jsonl file of predictions; TITLE=MODEL names it."),
     ],
-    data: Annotated[list[str], typer.Option(help="NAME[@VERSION][:SPLIT]; test, else val, else train. Repeatable.")],
-    protocol: Annotated[str, typer.Option(help=f"One of {', '.join(PROTOCOLS)}.")] = "default",
-    report: Annotated[Path | None, typer.Option(help="Write a self-contained HTML report here.")] = None,
+    data: Annotated[list[str], _several("NAME[@VERSION][:SPLIT]; the first of test, val and train with labels.")],
+    protocol: Annotated[list[str] | None, _several(f"One of {', '.join(PROTOCOLS)}, {WHOLE.name}.")] = None,
+    by: Annotated[list[str] | None, _several("Also score by subject, side, size or another column.")] = None,
+    shared_rows: Annotated[bool, typer.Option("--shared-rows", help="Score only the rows that none missed.")] = False,
+    report: Annotated[list[Path] | None, _several("Write the tables as .html, .md, .csv or .tex.")] = None,
+    score: Annotated[list[str] | None, _several("A score for the tables, in place of the usual ones.")] = None,
+    errors: Annotated[Path | None, typer.Option(help="Write each sample's errors as .csv or .parquet.")] = None,
+    predictions: Annotated[Path | None, typer.Option(help="Write one model's predictions as .jsonl.")] = None,
+    log: Annotated[bool | None, typer.Option(help="As MLflow runs; by default, those of registered versions.")] = None,
+    device: Annotated[str, typer.Option(help="cpu or cuda.")] = "cpu",
     fine_budget: Annotated[
         float | None, typer.Option(help="ACE-Net: the share of frames, 0 to 1, that may run the fine encoder.")
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Score each model on each dataset."""
-    import handspan
+    """Score each model, or any tool's predictions, on each dataset, with 95% intervals."""
+    from handspan.env.machine import MachineMeter
     from handspan.env.settings import Settings
-    from handspan.evaluation.results import Task, evaluate_all
+    from handspan.evaluation.comparison import Comparison, checked_scores
+    from handspan.evaluation.predictions_file import is_predictions_file
+    from handspan.evaluation.results import evaluate_all
+    from handspan.evaluation.slices import checked_columns
+    from handspan.evaluation.tasks import tasks_named
+    from handspan.evaluation.tracking import log_results
     from handspan.store.datasets import Store
 
-    chosen = protocol_named(protocol)
-    report = report and checked_out(report, ".html", ".htm")
+    protocols = list(dict.fromkeys(protocol_named(name, WHOLE) for name in _listed(protocol)))
+    titles, names = zip(*map(_titled, models), strict=True)
+    scores, reports = checked_scores(_listed(score)), [checked_out(path, *_REPORTS) for path in report or ()]
+    errors = errors and checked_out(errors, ".csv", ".parquet")
+    predictions = predictions and checked_out(predictions, ".jsonl")
+    if errors in reports:
+        raise InputError(f"--errors and --report both name {errors}")
+    if predictions and (names[1:] or is_predictions_file(names[0]) or len({p.shown for p in protocols}) > 1):
+        raise InputError(
+            "--predictions writes one model's answers: give one model, and protocols that show it the same"
+        )
+    if device not in ("cpu", "cuda"):
+        raise InputError(f"--device is cpu or cuda, not '{device}'")
     with quiet_stdout():
-        settings = Settings.announced()
-        datasets = [Store(settings.storage).open(name, ("test", "val", "train")) for name in data]
-        tasks = [Task.of(dataset, chosen) for dataset in datasets]
-        predictors = [handspan.load(model, fine_budget=fine_budget) for model in models]
-        results = evaluate_all(predictors, tasks, settings)
-    if report:
-        from handspan.evaluation.report import html_report
-
-        replace_file(report, html_report(results).encode(errors="backslashreplace"))
-        say(f"report   {report}")
+        settings, meter = Settings.announced(), MachineMeter()
+        tasks = [task for name in data for task in tasks_named(Store(settings.storage), name, protocols)]
+        columns = checked_columns(_listed(by), tasks)
+        entrants = [_entrant(name, device, fine_budget) for name in names]
+        results = evaluate_all(entrants, tasks, settings, shared_rows=shared_rows)
+        comparison, system = Comparison.of(results, titles, columns), meter.read()
+    for note in comparison.notes:
+        say(f"note: {note}")
     if as_json:
-        documents = [result.to_json() for result in results]
-        print_json(documents[0] if len(documents) == 1 else {"results": documents})
+        print_json(comparison.to_json())
     else:
-        for result in results:
-            _print(result)
+        _print(comparison, scores)
+    with quiet_stdout():
+        if predictions:
+            _write_predictions(predictions, [result for [result] in results], entrants[0])
+        _write_tables(comparison, reports, scores, errors)
+        every = [result for these in results for result in these]
+        log_results(
+            [one for one in every if log or (log is None and one.model.startswith("models:"))], system, settings
+        )
+
+
+def _listed(values: list[str] | None) -> list[str]:
+    """An option's values, whether it was repeated or given a list with commas."""
+    return [part.strip() for value in values or () for part in value.split(",") if part.strip()]
+
+
+def _titled(argument: str) -> tuple[str | None, str]:
+    title, equals, name = argument.partition("=")
+    return (title, name) if equals and not Path(argument).expanduser().exists() else (None, argument)
+
+
+def _entrant(name: str, device: str, fine_budget: float | None) -> "Entrant":
+    import handspan
+    from handspan.evaluation.predictions_file import PredictionsFile, is_predictions_file
+
+    if is_predictions_file(name):
+        return PredictionsFile.read(Path(name).expanduser())
+    return handspan.load(name, device, fine_budget)
+
+
+def _write_predictions(path: Path, results: list["Result"], model: "Entrant") -> None:
+    from handcore.predictor import Predictor
+    from handspan.evaluation.predictions_file import write_predictions
+
+    assert isinstance(model, Predictor)
+    maker = {"model": model.name, "labeller": model.lineage.labeller(model.name)}
+    write_predictions(path, [(one.task, one.offered.hands, one.offered.offers) for one in results], maker)
+    say(f"wrote    {path}")
+
+
+def _write_tables(comparison: "Comparison", reports: list[Path], scores: list[str], errors: Path | None) -> None:
+    from handspan.evaluation.report import report_text
+    from handspan.evaluation.sample_errors import write_sample_errors
+
+    if errors:
+        write_sample_errors(comparison, errors)
+        say(f"wrote    {errors}")
+    for path in reports:
+        replace_file(path, report_text(comparison, path.suffix.lower(), scores).encode(errors="backslashreplace"))
+        say(f"report   {path}")
 
 
 def submission(
@@ -75,15 +152,15 @@ def submission(
     import handspan
     from handspan.env.settings import Settings
     from handspan.evaluation.predictions import predict_dataset
-    from handspan.evaluation.results import labels_of
     from handspan.evaluation.submission import benchmark_for, write_submission
+    from handspan.evaluation.tasks import labels_of
     from handspan.store.datasets import Store
 
     with quiet_stdout():
         settings = Settings.announced()
         out = checked_out(out, ".zip")
         dataset = Store(settings.storage).open(data, ("test",))
-        samples = labels_of(dataset)
+        samples = [row.sample for row in labels_of(dataset)]
         benchmark = benchmark_for(dataset, samples)
         predictions = predict_dataset(handspan.load(model), dataset, PROTOCOLS["default"], settings)
         with replacing(out) as draft:
@@ -93,17 +170,33 @@ def submission(
     print_result({"file": str(out), "samples": len(samples)}, str(out), as_json)
 
 
-def _print(result: "Result") -> None:
+def _print(comparison: "Comparison", scores: list[str]) -> None:
+    """Every score of each task, with a column for each model; then the other tables, with the main scores."""
+    from handspan.evaluation.comparison import SCORES, cell_of, data_title
+
+    for results in comparison.results:
+        task = results[0].task
+        lines = [line for line in comparison.lines if line.section == SCORES and line.result.task is task]
+        keys = scores or dict.fromkeys(key for line in lines for key in line.estimates)
+        print_text(f"{data_title(task)}, protocol {task.protocol.name}; 95% intervals resample {task.units}")
+        rows: list[list[Any]] = [[key, *(line.counts[key] for line in lines)] for key in lines[0].counts]
+        rows += [[key, *(cell_of(key, line.estimates.get(key)) for line in lines)] for key in keys]
+        print_table(["", *(line.name for line in lines)], rows)
+        print()
+        if len(lines) == len(comparison.results) == 1 and not all(map(math.isnan, results[0].scores.per_joint)):
+            _print_joints(results[0].scores)
+    for heading, table in comparison.tables(scores or _HEADLINES).items():
+        if heading != SCORES:
+            print_text(heading)
+            print_table(table.header, table.rows)
+            print()
+
+
+def _print_joints(scores: Scores) -> None:
     from handcore.skeleton import FINGERS
     from handdata.sheets import evenly
 
-    scores = result.scores
-    document = result.to_json()
     unit = scores.protocol.unit
-    print_text(f"{result.model} on {result.dataset}{' (synthetic data)' if document['synthetic'] else ''}")
-    counts = [("protocol", scores.protocol.name), *((key, document[key]) for key in ("samples", "unlabelled"))]
-    print_table(["", ""], [*counts, *scores.values.items(), *result.extras.items()])
-    print()
     shown = evenly(_PCK_COLUMNS, len(scores.pck))
     print_table(
         [f"within ({unit})", *(f"{t:.0f}" for t in scores.protocol.thresholds[shown])], [["PCK", *scores.pck[shown]]]

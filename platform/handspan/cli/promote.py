@@ -1,6 +1,6 @@
 """handspan promote and handspan rollback"""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -33,14 +33,20 @@ def promote(
         print_json(result)
     else:
         if result["scores"]:
-            rows = [
-                [s["data"], s["objective"], f"{s['candidate']:.2f}", f"{s['champion']:.2f}"] for s in result["scores"]
-            ]
-            print_table(["data", "score", result["model"], result["previous"]], rows)
+            header = ["data", "score", result["model"], result["previous"], "difference [95% interval]", ""]
+            print_table(header, map(_row, result["scores"]))
         if result["promoted"]:
             print(f"{result['alias']} is now {result['model']}")
     if not result["promoted"]:
         raise RunError(f"{result['model']} is worse than {result['previous']}, which stays. --force overrides this.")
+
+
+def _row(score: dict[str, Any]) -> list[Any]:
+    from handspan.evaluation.tables import Measured
+
+    new, old, interval = score["candidate"], score["champion"], score.get("interval")
+    verdict = "may be chance" if interval and interval[0] <= 0 <= interval[1] else ""
+    return [score["data"], score["objective"], f"{new:.2f}", f"{old:.2f}", Measured(new - old, interval, 2), verdict]
 
 
 def rollback(

@@ -16,14 +16,14 @@ _TRACKS, _FRAMES = 4, 300
 _BINS = 10
 
 
-def errors(results: Sequence[Result]) -> bytes:
+def errors(results: Sequence[Result], names: Sequence[str]) -> bytes:
     """PCK curves and per-joint errors."""
     unit = results[0].scores.protocol.unit
     figure = Figure(figsize=(11.5, 4), layout="constrained")
     curves, joints = figure.subplots(1, 2, width_ratios=(2, 3))
     width = 0.8 / len(results)
-    for at, result in enumerate(results):
-        curves.plot(result.scores.protocol.thresholds, result.scores.pck, label=result.model.replace("$", r"\$"))
+    for at, (result, name) in enumerate(zip(results, names, strict=True)):
+        curves.plot(result.scores.protocol.thresholds, result.scores.pck, label=" " + name.replace("$", r"\$"))
         joints.bar(np.arange(len(JOINT_NAMES)) - 0.4 + (at + 0.5) * width, result.scores.per_joint, width)
     curves.set(xlabel=f"Threshold ({unit})", ylabel="Share of joints within it", ylim=(0, 1.01))
     curves.legend(fontsize="small", loc="lower right")
@@ -35,16 +35,16 @@ def errors(results: Sequence[Result]) -> bytes:
 
 def gate_over_time(result: Result) -> bytes | None:
     """The error along the longest tracks, with a bar at each frame that ran the fine encoder."""
-    tracks = defaultdict(list)
-    for at in track_order(result.labels):
-        if (track := result.labels[at].track) and result.predictions[at].fine is not None:
+    tracks, samples = defaultdict(list), result.task.samples
+    for at in track_order(samples) if result.predictions else ():
+        if (track := samples[at].track) and result.predictions[at].fine is not None:
             tracks[track].append(at)
     if not (shown := sorted(tracks, key=lambda track: -len(tracks[track]))[:_TRACKS]):
         return None
     figure = Figure(figsize=(11.5, 0.5 + 1.5 * len(shown)), layout="constrained")
     for track, [axes] in zip(shown, figure.subplots(len(shown), squeeze=False), strict=True):
         places = tracks[track][:_FRAMES]
-        frames = np.array([result.labels[at].frame for at in places])
+        frames = np.array([samples[at].frame for at in places])
         fine = frames[[bool(result.predictions[at].fine) for at in places]]
         axes.vlines(fine, 0, 1, "C1", transform=axes.get_xaxis_transform(), alpha=0.6, label="fine encoder")
         axes.plot(frames, result.scores.per_sample[places], ".-", label="error")
@@ -57,7 +57,7 @@ def gate_over_time(result: Result) -> bytes | None:
 
 def calibration(result: Result) -> bytes | None:
     """Real against expected error, and what dropping the least trusted joints leaves."""
-    if (pairs := expected_and_real(result.predictions, result.labels)) is None:
+    if (pairs := expected_and_real(result.predictions, result.task.samples)) is None:
         return None
     expected, real = pairs
     figure = Figure(figsize=(9, 3.6), layout="constrained")

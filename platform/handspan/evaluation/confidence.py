@@ -16,7 +16,7 @@ def expected_and_real(
     predictions: Sequence[Prediction], samples: Sequence[Sample]
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """For every labelled joint, wrist-relative and at true size. None without such labels, or such a model."""
-    if predictions[0].hand.expected_error_mm is None:
+    if not predictions or predictions[0].hand.expected_error_mm is None:
         return None
     truth = np.array([sample.joints_mm - sample.joints_mm[WRIST] for sample in samples])
     real = joint_errors(np.array([prediction.hand.joints_mm for prediction in predictions]), truth)[:, 1:]

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 import handspan
 from handcore.errors import InputError, RunError
 from handcore.predictor import Predictor
@@ -10,8 +12,12 @@ from handdata.detection import detector_scores
 from handdata.probe import require_sound
 from handdata.protocols import Protocol
 from handspan.env.console import say
+from handspan.env.machine import MachineMeter
 from handspan.env.settings import Settings
-from handspan.evaluation.results import Task, evaluate_all
+from handspan.evaluation.estimates import Estimate, differences
+from handspan.evaluation.results import evaluate_all, own_labels
+from handspan.evaluation.tasks import Task
+from handspan.evaluation.tracking import log_results
 from handspan.registry.aliases import Alias
 from handspan.registry.client import client_for
 from handspan.registry.models import resolve
@@ -51,8 +57,9 @@ def promote(
                 f"Give it one with `handspan attach {uri} --finder {champion}`, or add --force."
             )
         datasets = _unseen(candidate, data or _validation_sets(holder, candidate), Store(settings.storage), bool(data))
-        scores = _compare(candidate, holder, datasets, protocol, settings)
-        scores += _compare_detectors(candidate, holder, datasets)
+        tasks = _not_self_labelled([candidate, holder], [Task.of(one, protocol) for one in datasets], bool(data))
+        scores = _compare(candidate, holder, tasks, settings)
+        scores += _compare_detectors(candidate, holder, [task.dataset for task in tasks])
     # Written so that a score of NaN counts as worse.
     worse = [score for score in scores if not score["candidate"] <= score["champion"] + score.get("allowance", 0)]
     if not worse:
@@ -101,6 +108,24 @@ def _unseen(candidate: Predictor, names: Sequence[str], store: Store, given: boo
     return [one for one in datasets if one not in seen]
 
 
+def _not_self_labelled(models: Sequence[Predictor], tasks: Sequence[Task], given: bool) -> list[Task]:
+    """Those with some labels that neither model made, nor one that it came from."""
+
+    def all_own(task: Task) -> bool:
+        own = np.any([own_labels(model, task) for model in models], axis=0)
+        return bool(own[task.protocol.scorable(task.samples)].all())
+
+    own = [task for task in tasks if all_own(task)]
+    if own and (given or len(own) == len(tasks)):
+        raise RunError(
+            f"the labels of {own[0].dataset} were made by one of the two models, or by one that it came from, so a "
+            "score there is agreement and not accuracy. Give --data NAME[:SPLIT] with other labels, or add --force."
+        )
+    for task in own:
+        say(f"note: {task.dataset} is left out, since it has one of the models' own labels")
+    return [task for task in tasks if not any(task is one for one in own)]
+
+
 def _compare_detectors(candidate: Predictor, champion: Predictor, datasets: Sequence[Dataset]) -> list[dict[str, Any]]:
     """The shares of pictures whose hand each misses, and in which each reports one beside it."""
     if not (candidate.detector and champion.detector):
@@ -120,21 +145,26 @@ def _compare_detectors(candidate: Predictor, champion: Predictor, datasets: Sequ
 
 
 def _compare(
-    candidate: Predictor,
-    champion: Predictor,
-    datasets: Sequence[Dataset],
-    protocol: Protocol | None,
-    settings: Settings,
+    candidate: Predictor, champion: Predictor, tasks: Sequence[Task], settings: Settings
 ) -> list[dict[str, Any]]:
-    tasks = [Task.of(dataset, protocol) for dataset in datasets]
+    """With the candidate's score less the champion's, and the paired 95% interval of that."""
+    meter, scores = MachineMeter(), []
     results = evaluate_all([candidate, champion], tasks, settings)
-    return [
-        {
-            "data": str(task.dataset),
-            "protocol": task.protocol.name,
-            "objective": task.protocol.objective,
-            "candidate": new.scores.numbers[task.protocol.objective],
-            "champion": old.scores.numbers[task.protocol.objective],
-        }
-        for task, new, old in zip(tasks, results[::2], results[1::2], strict=True)
-    ]
+    for task, (new, old) in zip(tasks, results, strict=True):
+        objective = task.protocol.objective
+        gap = differences(new.scores, old.scores, task.units).get(objective, Estimate(np.nan))
+        if old.warning:
+            say(f"note: {old.warning}")
+        scores.append(
+            {
+                "data": str(task.dataset),
+                "protocol": task.protocol.name,
+                "objective": objective,
+                "candidate": new.scores.numbers[objective],
+                "champion": old.scores.numbers[objective],
+                "difference": gap.value,
+                "interval": gap.interval,
+            }
+        )
+    log_results([result for pair in results for result in pair], meter.read(), settings)
+    return scores

@@ -1,88 +1,17 @@
-"""A campaign's results as Markdown, CSV, LaTeX and a plot."""
+"""A campaign's results as HTML, Markdown, CSV, LaTeX and a plot."""
 
-import csv
-import io
-import re
-import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from matplotlib.figure import Figure
 
 from handdata.protocols import as_cost
 from handspan.config.campaign import Campaign
-from handspan.env.cells import escape_formula
 from handspan.evaluation.charts import png_of
+from handspan.evaluation.tables import Cell, Spread, Table, html_page
 from handspan.evaluation.titles import TITLES
 from handspan.tuning.trials import Trial
 
-_SCORES = ("mpjpe_mm", "coarse_mpjpe_mm", "pa_mpjpe_mm", "accel_mm", "occluded_mpjpe_mm", "compute_share")
-
-
-@dataclass(frozen=True)
-class Spread:
-    mean: float
-    deviation: float | None  # the sample standard deviation; None for one value
-
-    @classmethod
-    def of(cls, values: Sequence[float]) -> "Spread | None":
-        return cls(statistics.mean(values), statistics.stdev(values) if len(values) > 1 else None) if values else None
-
-    def __str__(self) -> str:
-        digits = 3 if abs(self.mean) < 1 else 1
-        return f"{self.mean:.{digits}f}" + ("" if self.deviation is None else f" ± {self.deviation:.{digits}f}")
-
-
-Cell = str | int | float | Spread | None
-
-
-@dataclass(frozen=True)
-class Table:
-    header: list[str]
-    rows: list[list[Cell]]
-
-    def markdown(self) -> str:
-        def line(cells: Sequence[str]) -> str:
-            return "| " + " | ".join(re.sub(r"([\\|<>`*\[\]])", r"\\\1", cell) for cell in cells) + " |\n"
-
-        return "".join([line(self.header), "|" + " --- |" * len(self.header) + "\n", *map(line, self._texts())])
-
-    def latex(self) -> str:
-        words = {"\\": "textbackslash", "~": "textasciitilde", "^": "textasciicircum", "<": "textless"}
-        words |= {">": "textgreater", "|": "textbar"}
-        escapes = {c: f"\\{c}" for c in "&%$#_{}"} | {c: f"\\{word}{{}}" for c, word in words.items()}
-        table = str.maketrans(escapes | {"±": r"$\pm$", "[": "{[}", "*": "{*}"})
-        header, *rows = (" & ".join(c.translate(table) for c in row) + r" \\" for row in [self.header, *self._texts()])
-        start = f"\\begin{{tabular}}{{l{'r' * (len(self.header) - 1)}}}"
-        return "\n".join([start, r"\hline", header, r"\hline", *rows, r"\hline", "\\end{tabular}\n"])
-
-    def csv(self) -> str:
-        """Full precision, with the mean and the deviation in a column each."""
-        paired = [
-            any(isinstance(c, Spread) and c.deviation is not None for c in col) for col in zip(*self.rows, strict=True)
-        ]
-
-        def values(cell: Cell, pair: bool) -> list[Cell]:
-            cell = escape_formula(cell) if isinstance(cell, str) else cell
-            both: list[Cell] = [cell.mean, cell.deviation] if isinstance(cell, Spread) else [cell, None]
-            return both[: 1 + pair]
-
-        header = [
-            [f"{name} mean", f"{name} std"] if pair else [name] for name, pair in zip(self.header, paired, strict=True)
-        ]
-        out = io.StringIO()
-        writer = csv.writer(out, lineterminator="\n")
-        writer.writerow(values(name, False)[0] for names in header for name in names)
-        writer.writerows(
-            [v for cell, pair in zip(row, paired, strict=True) for v in values(cell, pair)] for row in self.rows
-        )
-        return out.getvalue()
-
-    def _texts(self) -> list[list[str]]:
-        def text(cell: Cell) -> str:
-            return "-" if cell is None else f"{cell:.3g}" if isinstance(cell, float) else " ".join(str(cell).split())
-
-        return [[text(cell) for cell in row] for row in self.rows]
+_SCORES = ("mpjpe_mm", "coarse_mpjpe_mm", "pa_mpjpe_mm", "auc", "accel_mm", "occluded_mpjpe_mm", "compute_share")
 
 
 def table_of(campaign: Campaign, trials: Sequence[Trial]) -> Table:
@@ -159,6 +88,7 @@ def _png(figure: Figure) -> bytes:
 def result_files(campaign: Campaign, trials: Sequence[Trial]) -> dict[str, bytes]:
     table = table_of(campaign, trials)
     texts = {"table.md": table.markdown(), "table.csv": table.csv(), "table.tex": table.latex()}
+    texts["table.html"] = html_page(campaign.name, [table.html()])
     files = {name: text.encode() for name, text in texts.items()} | {"plot.png": plot_of(campaign, trials)}
     gated = [trial for trial in trials if trial.status == "finished" and "compute_share" in trial.metrics]
     return files | ({"compute.png": compute_plot_of(campaign, gated)} if gated else {})

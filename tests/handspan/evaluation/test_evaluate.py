@@ -58,7 +58,7 @@ def test_the_report_holds_every_pair_needs_nothing_else_and_keeps_names_as_text(
     _, out, _ = cli("evaluate", model_folder, odd, "--data", "clips", "--data", "hands", "--report", page, "--json")
     results, html = json.loads(out)["results"], page.read_text()
     assert [result["data"] for result in results] == ["clips@1:test"] * 2 + ["hands@1:val"] * 2
-    assert all(f"<td>{result['mpjpe_mm']:.1f}</td>" in html for result in results)
+    assert all(f"<td>{result['mpjpe_mm']:.1f} <small>[" in html for result in results)
     assert re.findall(r'(?:src|href)="(\w+)', html) == ["data"] * (2 + 4 * 2)
     assert "<b>" not in html
     assert "&lt;b&gt;$x^$&amp;" in html
