@@ -7,7 +7,7 @@ import signal
 import sys
 import threading
 import traceback
-from contextlib import ExitStack, redirect_stderr
+from contextlib import ExitStack, redirect_stderr, suppress
 from multiprocessing.connection import Connection, wait
 from typing import cast
 
@@ -26,7 +26,7 @@ def run_trials(dispatcher: Dispatcher) -> None:
         while True:
             while len(busy) < dispatcher.campaign.spec.concurrency and (job := dispatcher.next_job()):
                 pipe = idle.pop() if idle else _started(processes)
-                pipe.send(job)
+                _send(pipe, job)
                 busy[pipe] = job.number
             if not busy:
                 return
@@ -37,10 +37,15 @@ def run_trials(dispatcher: Dispatcher) -> None:
                     message = _DIED
                 if isinstance(message, dict):
                     dispatcher.take(busy[pipe], message)
-                    pipe.send(None)
+                    _send(pipe, None)
                 else:
                     dispatcher.finish(busy.pop(pipe), message)
                     idle += [] if message else [pipe]
+
+
+def _send(pipe: Connection, message: TrialJob | None) -> None:
+    with suppress(ConnectionError):  # the next read shows that the process has died
+        pipe.send(message)
 
 
 def _started(processes: ExitStack) -> Connection:

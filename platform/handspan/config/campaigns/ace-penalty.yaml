@@ -1,4 +1,5 @@
-# Needs init_from, a trained ACE-Net. With no budget, the penalty alone decides how often the fine encoder runs.
+# The price of ACE-Net's fine encoder, for the model that init_from names.
+# With no budget, the penalty alone decides how often the fine encoder runs.
 recipe: ace-gate
 set: {model.fine_budget: null}
 seeds: 1
