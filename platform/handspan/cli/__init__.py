@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 from handcore.errors import InputError, RunError
-from handspan.cli import data, doctor, evaluate, ingest, listing, predict, promote, serve, train, tune
+from handspan.cli import data, doctor, evaluate, ingest, label, listing, predict, promote, serve, train, tune
 from handspan.cli.plugins import with_plugins
 from handspan.env.console import printable, say
 from handspan.env.installation import explaining_missing_libraries, require_platform
@@ -39,6 +39,10 @@ app = typer.Typer(
 )
 app.command()(with_plugins(ingest.ingest))
 app.add_typer(data.app, name="data")
+app.command()(with_plugins(label.calibrate))
+app.command()(with_plugins(label.label))
+app.command()(label.review)
+app.command()(label.correct)
 app.command()(with_plugins(train.train))
 app.command()(with_plugins(tune.tune))
 app.command()(with_plugins(evaluate.evaluate))
