@@ -1,6 +1,7 @@
 """handspan evaluate"""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -18,6 +19,7 @@ from handspan.cli.output import (
     print_text,
     quiet_stdout,
 )
+from handspan.cli.predict import Device
 from handspan.env.console import say
 from handspan.env.drafts import replace_file, replacing
 
@@ -48,7 +50,7 @@ def evaluate(
     errors: Annotated[Path | None, typer.Option(help="Write each sample's errors as .csv or .parquet.")] = None,
     predictions: Annotated[Path | None, typer.Option(help="Write one model's predictions as .jsonl.")] = None,
     log: Annotated[bool | None, typer.Option(help="As MLflow runs; by default, those of registered versions.")] = None,
-    device: Annotated[str, typer.Option(help="cpu or cuda.")] = "cpu",
+    device: Device = "auto",
     fine_budget: Annotated[
         float | None, typer.Option(help="ACE-Net: the share of frames, 0 to 1, that may run the fine encoder.")
     ] = None,
@@ -59,7 +61,7 @@ def evaluate(
     from handspan.env.settings import Settings
     from handspan.evaluation.comparison import Comparison, checked_scores
     from handspan.evaluation.predictions_file import is_predictions_file
-    from handspan.evaluation.results import evaluate_all
+    from handspan.evaluation.results import evaluate_all, on_shared_rows
     from handspan.evaluation.slices import checked_columns
     from handspan.evaluation.tasks import tasks_named
     from handspan.evaluation.tracking import log_results
@@ -76,14 +78,15 @@ def evaluate(
         raise InputError(
             "--predictions writes one model's answers: give one model, and protocols that show it the same"
         )
-    if device not in ("cpu", "cuda"):
-        raise InputError(f"--device is cpu or cuda, not '{device}'")
     with quiet_stdout():
-        settings, meter = Settings.announced(), MachineMeter()
+        settings, meter = replace(Settings.announced(), device=device), MachineMeter()
         tasks = [task for name in data for task in tasks_named(Store(settings.storage), name, protocols)]
         columns = checked_columns(_listed(by), tasks)
-        entrants = [_entrant(name, device, fine_budget) for name in names]
-        results = evaluate_all(entrants, tasks, settings, shared_rows=shared_rows)
+        # Crops that go to a cluster leave the model on the CPU here, since a head node may have no GPU.
+        here = not settings.ray_address or any(task.protocol.whole for task in tasks)
+        entrants = [_entrant(name, "cuda" if device == "cuda" and here else "cpu", fine_budget) for name in names]
+        results = evaluate_all(entrants, tasks, settings)
+        results = list(map(on_shared_rows, results)) if shared_rows else results
         comparison, system = Comparison.of(results, titles, columns), meter.read()
     for note in comparison.notes:
         say(f"note: {note}")

@@ -35,7 +35,7 @@ def predict_dataset(predictor: Predictor, dataset: Dataset, protocol: Protocol, 
         if on_ray(dataset, settings):
             stack.enter_context(cluster.connected(settings))
             cluster.require_shared_storage(settings)
-            sent, to_gpu = for_workers(predictor, cluster.has_gpus())
+            sent, to_gpu = for_workers(predictor, cluster.uses_gpus(settings.device))
             parts = cluster.ordered_map(partial(_predict_share, sent, protocol), shares, to_gpu=to_gpu)
         for part in parts:
             predictions += part

@@ -31,7 +31,7 @@ from handspan.evaluation.whole import hands_found, score_whole
 from handspan.store.datasets import Dataset
 from handspan.store.reading import rows_at
 
-__all__ = ["Entrant", "Result", "evaluate", "evaluate_all", "labels_of", "own_labels"]
+__all__ = ["Entrant", "Result", "evaluate", "evaluate_all", "labels_of", "on_shared_rows", "own_labels"]
 
 _LISTED_GROUPS = 20
 _NOT_MODELS = {"people", "sensor", "renderer"}
@@ -119,10 +119,8 @@ def evaluate(
     return _scored(predictor, task, _offered(predictor, task, settings))
 
 
-def evaluate_all(
-    entrants: Sequence[Entrant], tasks: Sequence[Task], settings: Settings, *, shared_rows: bool = False
-) -> list[list[Result]]:
-    """For each task, each entrant's result, all on the same rows. With `shared_rows`, on those that none missed.
+def evaluate_all(entrants: Sequence[Entrant], tasks: Sequence[Task], settings: Settings) -> list[list[Result]]:
+    """For each task, each entrant's result, all on the same rows.
 
     Files are read first, so that a bad one costs no model's time. Ray is joined once, and protocols that show a model
     the same pictures share its answers.
@@ -143,7 +141,13 @@ def evaluate_all(
     distributed = any(on_ray(task.dataset, settings) for task in tasks if not task.protocol.whole)
     with cluster.connected(settings) if distributed and len(files) < len(entrants) else nullcontext():
         scored = [[_scored(entrant, task, offer(entrant, task)) for entrant in entrants] for task in tasks]
-    return [_on_fair_rows(results, entrants, shared_rows) for results in scored]
+    return [_without_own_labels(results, entrants) for results in scored]
+
+
+def on_shared_rows(results: Sequence[Result]) -> list[Result]:
+    """One task's results, over the rows that none of them missed."""
+    kept = ~np.any([result.scores.missed for result in results], axis=0)
+    return [replace(result, scores=result.scores.only(kept)) for result in results]
 
 
 def own_labels(entrant: Entrant, task: Task) -> np.ndarray:
@@ -170,19 +174,17 @@ def _marks(maker: str) -> set[str]:
     return {*re.findall(r"#\w+", maker), name} - {"a model folder"}
 
 
-def _on_fair_rows(results: list[Result], entrants: Sequence[Entrant], shared_rows: bool) -> list[Result]:
+def _without_own_labels(results: list[Result], entrants: Sequence[Entrant]) -> list[Result]:
     """Without the rows that an entrant labelled. If that leaves none, its scores are called agreement."""
     task, counted = results[0].task, results[0].scores.counted
     own = [own_labels(entrant, task) & counted for entrant in entrants]
     kept = ~np.any(own, axis=0)
     if task.protocol.whole or not (kept & counted).any():
-        results = [replace(result, agreement=bool(rows.any())) for result, rows in zip(results, own, strict=True)]
-        kept[:] = True
-    elif not kept.all():
-        say(f"note: {(~kept).sum()} rows of {task.dataset} have a scored model's own labels, and are left out")
-    if shared_rows:
-        kept &= ~np.any([result.scores.missed for result in results], axis=0)
-    return results if kept.all() else [replace(result, scores=result.scores.only(kept)) for result in results]
+        return [replace(result, agreement=bool(rows.any())) for result, rows in zip(results, own, strict=True)]
+    if kept.all():
+        return results
+    say(f"note: {(~kept).sum()} rows of {task.dataset} have a scored model's own labels, and are left out")
+    return [replace(result, scores=result.scores.only(kept)) for result in results]
 
 
 def _offered(entrant: Entrant, task: Task, settings: Settings) -> Offered:

@@ -103,7 +103,7 @@ def revise(dataset: Dataset, store: Store, changes: Mapping[int, Sample | None])
             if not any(row.id in changes for row in read_rows(groups, pictures=False)):
                 tally.files.append(file)
                 continue
-            relabelled = ((row, changes.get(row.id, row.sample)) for row in read_rows(groups))
+            relabelled = ((row, changes.get(row.id, row.sample)) for row in read_rows(groups, whole=True))
             if rows := [replace(row, sample=new, box_px=np.asarray(new.box_px)) for row, new in relabelled if new]:
                 tally.files.append(write_file(rows, draft, f"{prefix}/{Path(file.path).name}"))
         if not tally.files:

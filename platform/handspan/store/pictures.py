@@ -37,7 +37,7 @@ class Pictures:
     def __init__(self, dataset: Dataset) -> None:
         groups = dataset.row_groups
         self._starts = np.cumsum([0, *(group.rows for group in groups)])
-        self._group = lru_cache(_GROUPS_KEPT)(lambda index: read_rows([groups[index]]))
+        self._group = lru_cache(_GROUPS_KEPT)(lambda index: read_rows([groups[index]], whole=True))
 
     def whole(self, places: Sequence[int]) -> np.ndarray | None:
         """None if only the regions round its hands are stored."""
