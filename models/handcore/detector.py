@@ -14,16 +14,11 @@ import cv2
 import numpy as np
 
 from handcore.backends import Backend
-from handcore.hand import Hand
-from handcore.skeleton import hand_length_of
+from handcore.odds import logit
 
 STRIDE = 8
 HAND_PX = (18, 84)  # the sizes that the network learns
 
-SCORE_THRESHOLD = 0.7  # at which a hand is reported
-# The threshold rises through these scores as the pose model's expected error, in hand lengths, does through these.
-_SCORE_THRESHOLDS = (SCORE_THRESHOLD, 0.97, 0.99)
-_RELATIVE_ERRORS = (0.11, 0.18, 0.3)
 _BATCH = 32  # views in one run of the network
 
 _PYRAMID_PX = (288, 160, 80)  # the picture's longer side at each level
@@ -33,8 +28,9 @@ _REFINE_HAND_PX = 48  # the proposal's size in it
 _MIN_SIZE_PX = 2
 _ALIASING_SHRINK = 1.5  # past this, plain bilinear sampling skips pixels
 
+_SAME_OVERLAP = 0.35
+
 # Distances are in hand sizes.
-_NMS_DISTANCE = 0.55
 _VOTING_DISTANCE = 0.2
 _REFINE_RADIUS = 0.5
 _LOG_SIZE_WEIGHT = 0.15  # the distance between boxes whose sizes differ by a factor of e
@@ -61,27 +57,22 @@ def centre_distance(boxes_xys: np.ndarray, box_xys: np.ndarray) -> np.ndarray:
     return offsets + _LOG_SIZE_WEIGHT * np.abs(np.log(boxes_xys[..., 2] / box_xys[2]))
 
 
-def relative_error(hand: Hand) -> float:
-    """The mean error that the pose model expects, in hand lengths; 0 if it predicts none."""
-    if hand.expected_error_mm is None:
-        return 0.0
-    return float(np.nan_to_num(hand.expected_error_mm.mean() / max(hand_length_of(hand.joints_mm), 1e-9)))
+def overlap(boxes_xys: np.ndarray, box_xys: np.ndarray) -> np.ndarray:
+    """The intersection over the union, of [..., 3] boxes and one."""
+    sides, side = boxes_xys[..., 2:], box_xys[2]
+    shared = np.clip((sides + side) / 2 - np.abs(boxes_xys[..., :2] - box_xys[:2]), 0, np.minimum(sides, side))
+    return shared.prod(axis=-1) / (sides[..., 0] ** 2 + side**2 - shared.prod(axis=-1))
 
 
-def passes_threshold(score: float, hand: Hand) -> bool:
-    """Whether to report a detection. The larger the error that the pose model expects, the higher the threshold."""
-    return bool(score >= np.interp(relative_error(hand), _RELATIVE_ERRORS, _SCORE_THRESHOLDS))
-
-
-def nms(detections: Sequence[Detection], within: float = _NMS_DISTANCE) -> list[Detection]:
-    """Greedy non-maximum suppression by centre distance: the best detection of each hand, best first."""
+def nms(detections: Sequence[Detection]) -> list[Detection]:
+    """Greedy non-maximum suppression, best first. It is by overlap, so a box round two hands hides neither."""
     ranked = sorted(detections, key=lambda one: -one.score)
     boxes_xys = np.array([one.box_xys for one in ranked])
     kept, free = [], np.ones(len(ranked), bool)
     for at, one in enumerate(ranked):
         if free[at]:
             kept.append(one)
-            free &= centre_distance(boxes_xys, one.box_xys) > within
+            free &= overlap(boxes_xys, one.box_xys) < _SAME_OVERLAP
     return kept
 
 
@@ -89,7 +80,7 @@ def nms(detections: Sequence[Detection], within: float = _NMS_DISTANCE) -> list[
 class DetectorThresholds:
     """They are stored with the model."""
 
-    score: float = SCORE_THRESHOLD  # at which a hand is reported
+    score: float = 0.7  # at which it speaks neither for a hand nor against
     proposal: float = 0.3  # at which a cell is worth a close look
 
 
@@ -107,30 +98,40 @@ class Detector:
         """[N, H / STRIDE, W / STRIDE, 4]: each cell's probability of being a hand's centre, and that hand's box."""
         return self.backend(pictures, {})["cells"]
 
-    def find(
+    def find(self, image: np.ndarray) -> list[Detection]:
+        """The hands that it would report by itself."""
+        return [one for one in self.search(image) if one.score >= self.thresholds.score]
+
+    def search(
         self, image: np.ndarray, besides: Sequence[np.ndarray] = (), proposals: int | None = None
     ) -> list[Detection]:
-        """The hands in an RGB picture, surest first, except those in the boxes `besides`.
+        """What may be hands in an RGB picture, surest first, except those in the boxes `besides`.
 
         It looks closely at the best `proposals`, or by default at all. The pyramid's cells bound their number.
         """
+        proposed = self._kept(self._proposals(image), besides)[:proposals]
+        return self.examine(image, [one.box_xys for one in proposed], besides)
 
-        def is_new(one: Detection) -> bool:
-            return all(centre_distance(known_xys, one.box_xys) > _NMS_DISTANCE for known_xys in besides)
-
-        def kept(detections: list[Detection], threshold: float) -> list[Detection]:
-            large = (one for one in detections if one.box_xys[2] >= HAND_PX[0])
-            return nms([one for one in large if one.score >= threshold and is_new(one)])
-
-        proposed = kept(self._proposals(image), self.thresholds.proposal)[:proposals]
-        refined = kept(self.refine(image, [one.box_xys for one in proposed]), self.thresholds.proposal)
-        return kept(self._score_with_flips(image, [one.box_xys for one in refined]), self.thresholds.score)
+    def examine(
+        self, image: np.ndarray, boxes_xys: Sequence[np.ndarray], besides: Sequence[np.ndarray] = ()
+    ) -> list[Detection]:
+        """As `search`, but only near these boxes."""
+        refined = self._kept(self.refine(image, boxes_xys), besides)
+        return self._kept(self._score_with_flips(image, [one.box_xys for one in refined]), besides)
 
     def refine(self, image: np.ndarray, boxes_xys: Sequence[np.ndarray]) -> list[Detection]:
         """The likeliest hand near each box, however low its score."""
         views = [_View.around(image, box_xys) for box_xys in boxes_xys]
         found = self._central_hands([view.pixels for view in views])
         return [Detection(view.to_source(one.box_xys), one.score) for one, view in zip(found, views, strict=True)]
+
+    def log_odds(self, detection: Detection) -> float:
+        """Above zero, the detection speaks for a hand."""
+        return logit(detection.score) - logit(self.thresholds.score)
+
+    def _kept(self, detections: Sequence[Detection], besides: Sequence[np.ndarray]) -> list[Detection]:
+        likely = [one for one in detections if one.box_xys[2] >= HAND_PX[0] and one.score >= self.thresholds.proposal]
+        return nms([one for one in likely if all(overlap(box, one.box_xys) < _SAME_OVERLAP for box in besides)])
 
     def _score_with_flips(self, image: np.ndarray, boxes_xys: Sequence[np.ndarray]) -> list[Detection]:
         """For each box, the geometric mean of the scores of a view, its half turn and its transpose.

@@ -16,10 +16,13 @@ import numpy as np
 from handcore.backends import NEXT, Arrays, Backend
 from handcore.crop import Crop, CropSettings
 from handcore.hand import Hand
+from handcore.odds import logit, sigmoid
 from handcore.requests import CropRequest
 from handcore.skeleton import hand_length_of, other_side
 
 FINE_BUDGET = "fine_budget"  # the one state that the caller sets and the network only reads
+_HOPELESS = -3.0  # log-odds of a detection whose side is not worth another pass
+_DOUBT = (0.11, 0.18, 0.3), (0, 2.6, 3.7)  # expected errors in hand lengths, and the log-odds that each takes away
 
 
 @dataclass(frozen=True)
@@ -32,10 +35,14 @@ class Cost:
 
 @dataclass(frozen=True)
 class PoseThresholds:
-    """For a network that gives presence. They are stored with the model."""
+    """They are stored with the model. All but the first are log-odds."""
 
-    presence: float = 0.5  # below it, a crop shows no hand
+    presence: float = 0.5  # the network's output at which a hand's score is a half
     side_logit: float = 3.0  # unless both passes are this sure of the side, the other is tried too
+    side_prior: float = 1.7  # what the side's logit owes to most upright crops in training being the right way round
+    opposite_sides: float = 1.5  # in favour of two hands in one picture being a left and a right
+    begin: float = 1.0  # a new track gains what each frame's score has over the threshold and this, and ends below zero
+    confirm: float = 3.0  # it is reported once it has gained this much
 
 
 @dataclass(frozen=True)
@@ -47,8 +54,19 @@ class Prediction:
     fine: bool | None = None  # whether the fine encoder ran, if the model can skip it
     crops: int = 1  # the passes that it took
     seconds: float = 0.0  # its share of the network's time
-    score: float = 1.0  # the detector's, if it gave the box
-    presence: float | None = None  # the probability that the crop shows a hand, if the model gives one
+    presence: float | None = None  # the network's own probability that the crop shows a hand, if it gives one
+    hand_odds: float = math.inf  # the log-odds of `hand.score`
+    side_odds: float = 0.0  # and of `hand.side_score`
+    mirror: "Prediction | None" = None  # as the other side, if that was tried
+
+    def with_side_odds(self, odds: float) -> "Prediction":
+        return replace(self, hand=replace(self.hand, side_score=sigmoid(odds)), side_odds=odds)
+
+    def turned(self) -> "Prediction":
+        """As the other side, which must have been tried. It keeps its score."""
+        assert self.mirror
+        hand = replace(self.mirror.hand, score=self.hand.score)
+        return replace(self.mirror, hand=hand, hand_odds=self.hand_odds, mirror=self).with_side_odds(-self.side_odds)
 
     def followed_by(self, request: CropRequest) -> CropRequest:
         """`request` as the next frame of this hand. A guessed side holds until the hand stops looking like it."""
@@ -89,7 +107,7 @@ class PoseEstimator:
         passes = [len(mine) + (request.wide is not None) for mine, request in zip(tried, requests, strict=True)]
         seconds = (time.perf_counter() - began) / sum(passes)
         return [
-            replace(_likeliest(mine, request), crops=count, seconds=seconds * count)
+            replace(self._likeliest(mine, request), crops=count, seconds=seconds * count)
             for mine, request, count in zip(tried, aligned, passes, strict=True)
         ]
 
@@ -118,7 +136,7 @@ class PoseEstimator:
         """For each request, one for each of its crops."""
         output = self.run(requests) if requests else {}
         rows = (dict(zip(output, values, strict=True)) for values in zip(*output.values(), strict=True))
-        return [[_prediction(request, crop, next(rows)) for crop in request.crops] for request in requests]
+        return [[_prediction(one, crop, next(rows), self.thresholds) for crop in one.crops] for one in requests]
 
     @staticmethod
     def _likelier_side(request: CropRequest) -> CropRequest:
@@ -127,21 +145,31 @@ class PoseEstimator:
         return request.as_side("right" if request.right_logit >= 0 else "left", request.state)
 
     def _doubts_side(self, request: CropRequest, tried: Sequence[Prediction]) -> bool:
-        if request.right_logit is None:
+        if request.right_logit is None or (request.detector_odds is not None and tried[0].hand_odds < _HOPELESS):
             return False
         return min(abs(request.right_logit), tried[0].side_logit) < self.thresholds.side_logit
 
+    def _likeliest(self, tried: Sequence[Prediction], request: CropRequest) -> Prediction:
+        """The passes see the same pixels, so what they say of the side is averaged, not added."""
+        first, *other = tried
+        votes = [first.side_odds, *(-one.side_odds for one in other)]
+        if request.right_logit is not None:
+            votes.append(request.right_logit if first.hand.side == "right" else -request.right_logit)
+        if len(votes) == 1:
+            return first
+        odds = sum(votes) / len(votes)
+        if other and odds < 0:
+            return replace(other[0], mirror=first).with_side_odds(-odds)
+        return replace(first, mirror=other[0] if other else None).with_side_odds(odds)
 
-def _likeliest(tried: Sequence[Prediction], request: CropRequest) -> Prediction:
-    first_look = (request.right_logit or 0.0) / 2
-    return max(tried, key=lambda one: one.side_logit + (first_look if one.hand.side == "right" else -first_look))
 
-
-def _prediction(request: CropRequest, crop: Crop, row: Arrays) -> Prediction:
+def _prediction(request: CropRequest, crop: Crop, row: Arrays, thresholds: PoseThresholds) -> Prediction:
     poses = {name.removesuffix("_mm"): value.astype(float) for name, value in row.items() if name.endswith("_mm")}
     joints_mm, joints_px = poses.pop("joints"), row["joints_px"].astype(float)
     given_mm = request.hand_length_mm
     scale = given_mm / float(hand_length_of(joints_mm)) if given_mm else 1.0
+    hand_odds = _hand_odds(row, request.detector_odds, thresholds)
+    side_odds = float(row["side_logit"]) - thresholds.side_prior
     hand = Hand(
         joints_px=crop.to_source_px(joints_px),
         joints_mm=scale * crop.to_source_mm(joints_mm),
@@ -149,17 +177,28 @@ def _prediction(request: CropRequest, crop: Crop, row: Arrays) -> Prediction:
         side="left" if crop.mirrored else "right",
         assumed=request.assumed | ({} if given_mm else {"hand_length": "as the model sees it"}),
         expected_error_mm=scale * row["expected_error"].astype(float) if "expected_error" in row else None,
+        score=sigmoid(hand_odds),
+        side_score=sigmoid(side_odds),
     )
     return Prediction(
         hand,
         {name: scale * crop.to_source_mm(pose) for name, pose in poses.items()},
-        score=request.score,
         side_logit=float(row["side_logit"]),
         state={name.removeprefix(NEXT): value for name, value in row.items() if name.startswith(NEXT)},
         fine=bool(row["fine"]) if "fine" in row else None,
         presence=sigmoid(float(row["presence_logit"])) if "presence_logit" in row else None,
+        hand_odds=hand_odds,
+        side_odds=side_odds,
     )
 
 
-def sigmoid(logit: float) -> float:
-    return (1 + math.tanh(logit / 2)) / 2
+def _hand_odds(row: Arrays, detector_odds: float | None, thresholds: PoseThresholds) -> float:
+    """The sum of what each network says. One with no presence can still speak against a hand, by its expected error."""
+    if "presence_logit" in row:
+        return float(row["presence_logit"]) - logit(thresholds.presence) + (detector_odds or 0.0)
+    if detector_odds is None:
+        return math.inf
+    if "expected_error" not in row:
+        return detector_odds
+    error = np.nan_to_num(row["expected_error"].mean() / max(hand_length_of(row["joints_mm"]), 1e-9))
+    return detector_odds - float(np.interp(error, *_DOUBT))

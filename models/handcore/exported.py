@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from handcore import cards
@@ -19,7 +20,10 @@ def has_graphs(folder: Path) -> bool:
 
 
 def load(folder: str | Path, threads: int = 0) -> Predictor:
+    """`threads` also bounds OpenCV's, of which a process has one count. 0 is every core."""
     folder = Path(folder)
+    if threads:
+        cv2.setNumThreads(min(threads, cv2.getNumThreads()))
     with cards.opened(folder) as card:
         backends = {
             part: OnnxBackend(graph_path(folder, part).read_bytes(), threads, entry.get("precision") != "int8")

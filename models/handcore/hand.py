@@ -62,6 +62,8 @@ FIELDS = {
         dict[str, float], "Four for each digit", tuple(f"{name}_deg" for name in angles.ANGLE_NAMES), 2
     ),
     "track_id": HandField(int | None, "In a stream", ("track_id",)),
+    "score": HandField(float, "From 0 to 1: that it is a hand", ("score",), 4),
+    "side_score": HandField(float, "From 0 to 1: that it is `side`", ("side_score",), 4),
 }
 COLUMNS = [column for one in FIELDS.values() for column in one.columns]
 
@@ -77,6 +79,8 @@ class Hand:
     assumed: dict[str, str] = field(default_factory=dict)  # what stood in for each input not given
     expected_error_mm: np.ndarray | None = None  # [21], of joints_mm, from models that predict it
     track_id: int | None = None  # from a tracker
+    score: float = 1.0  # that it is a hand; 1 if nothing was asked
+    side_score: float = 1.0  # that it is `side`
 
     def __post_init__(self) -> None:
         shapes = (self.joints_px.shape, self.joints_mm.shape, self.wrist_mm.shape)

@@ -1,9 +1,16 @@
 """Bytes to RGB pixels and back."""
 
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
 import cv2
 import numpy as np
 
 from handcore.errors import InputError
+
+Picture = Any  # an RGB array, a PIL image or a path
 
 
 def decode(data: bytes, *, apply_exif: bool = True) -> np.ndarray:
@@ -16,6 +23,21 @@ def decode(data: bytes, *, apply_exif: bool = True) -> np.ndarray:
     if image is None:
         raise InputError("not a readable picture: it is empty, cut short, too large or in an unknown format")
     return image
+
+
+def pixels_of(picture: Picture, decoder: Callable[[bytes], np.ndarray] = decode) -> np.ndarray:
+    """A file or a PIL image is turned as a viewer shows it, so the two give the same pixels."""
+    if isinstance(picture, str | os.PathLike):
+        try:
+            return decoder(Path(picture).expanduser().read_bytes())
+        except (OSError, ValueError, InputError) as error:
+            raise InputError(f"{os.fspath(picture)!s:.300}: {getattr(error, 'strerror', None) or error}") from None
+    if hasattr(picture, "getexif"):
+        from PIL import ImageOps
+
+        upright = ImageOps.exif_transpose(picture)
+        return np.asarray(upright if upright.mode[0] in "IF" else upright.convert("RGB"))  # which would clip those
+    return np.asarray(picture)
 
 
 def encode_png(image: np.ndarray) -> bytes:

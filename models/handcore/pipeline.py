@@ -5,13 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from handcore.detector import Detection, Detector, passes_threshold, xyxy_of
+from handcore.detector import Detection, Detector, xyxy_of
 from handcore.estimator import PoseEstimator, Prediction
 from handcore.hand import Hand
 from handcore.hints import Hints
+from handcore.odds import logit
 from handcore.requests import CropRequest, checked_image, given_request, request_at, side_in_picture
 
 _BATCH = 16  # hands in one run of the network, so that a crowd takes no more memory
+_SAME_HAND = 0.3  # the mean distance between two poses' joints, in hand sizes, within which they are of one hand
 
 
 def hands_in(rgb_array: np.ndarray, hints: Hints, pose: PoseEstimator, detector: Detector | None) -> list[Hand]:
@@ -28,32 +30,46 @@ def crop_requests(
     hints.camera_for(image)  # so that wrong intrinsics are refused whether or not a hand is in view
     if hints.box is not None or not detector:
         return [given_request(image, hints, pose.crop)]
-    return [detected_request(image, one, hints, pose) for one in detector.find(image)]
+    return [detected_request(image, one, hints, pose, detector) for one in detector.search(image)]
 
 
-def detected_request(image: np.ndarray, detection: Detection, hints: Hints, pose: PoseEstimator) -> CropRequest:
+def detected_request(
+    image: np.ndarray, detection: Detection, hints: Hints, pose: PoseEstimator, detector: Detector
+) -> CropRequest:
     """For either side, even if one was asked for: the detector's hand may be the other."""
     request = request_at(image, xyxy_of(detection.box_xys), replace(hints, side="unknown"), pose.crop)
     assumed = {key: text for key, text in request.assumed.items() if key != "side" or hints.side == "unknown"}
-    return replace(request, score=detection.score, assumed=assumed)
+    return replace(request, detector_odds=detector.log_odds(detection), assumed=assumed)
 
 
 def hands_of(predictions: Sequence[Prediction], hints: Hints, pose: PoseEstimator) -> list[Hand]:
     """From the predictions for one picture's `crop_requests`. The hand in a caller's box is never dropped."""
-    kept = predictions if hints.box is not None else accepted(predictions, hints, pose)
+    kept = list(predictions) if hints.box is not None else accepted(predictions, hints)
+    if len(kept) == 2 and kept[0].hand.side == kept[1].hand.side:
+        weaker = int(kept[1].side_odds <= kept[0].side_odds)
+        if kept[weaker].mirror and (odds := pose.thresholds.opposite_sides - kept[weaker].side_odds) > 0:
+            kept[weaker] = kept[weaker].turned().with_side_odds(odds)
     return [one.hand.unmirrored() if hints.mirrored else one.hand for one in kept[: hints.max_hands]]
 
 
-def accepted(predictions: Sequence[Prediction], hints: Hints, pose: PoseEstimator) -> list[Prediction]:
-    """Those that are hands. If a side was asked for, only the one that looks most like it."""
-    hands = [one for one in predictions if is_hand(one, pose)]
+def accepted(predictions: Sequence[Prediction], hints: Hints) -> list[Prediction]:
+    """One for each hand, surest first. If a side was asked for, only the one that looks most like it."""
+    hands: list[Prediction] = []
+    for one in sorted(predictions, key=lambda one: -one.hand_odds):
+        if passes(one, hints) and not any(same_hand(one, surer) for surer in hands):
+            hands.append(one)
     if hints.side == "unknown":
         return hands
     of_that_side = [one for one in hands if one.hand.side == side_in_picture(hints)]
-    return sorted(of_that_side, key=lambda one: one.side_logit)[-1:]
+    return sorted(of_that_side, key=lambda one: one.side_odds)[-1:]
 
 
-def is_hand(prediction: Prediction, pose: PoseEstimator) -> bool:
-    if prediction.presence is None:
-        return passes_threshold(prediction.score, prediction.hand)
-    return prediction.presence >= pose.thresholds.presence
+def passes(prediction: Prediction, hints: Hints) -> bool:
+    return prediction.hand_odds >= logit(hints.min_score)
+
+
+def same_hand(first: Prediction, second: Prediction) -> bool:
+    """By their joints, since the boxes of interlaced hands are alike."""
+    one, other = first.hand.joints_px, second.hand.joints_px
+    size = max(np.ptp(one, axis=0).max(), np.ptp(other, axis=0).max())
+    return bool(np.linalg.norm(one - other, axis=1).mean() < _SAME_HAND * size)

@@ -1,17 +1,19 @@
 """What `handspan.load` gives: a model that finds hands in pictures, and makes trackers and streams."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from handcore import pipeline
+from handcore import images, pipeline
 from handcore.detector import Detector
 from handcore.errors import InputError
 from handcore.estimator import FINE_BUDGET, PoseEstimator, Prediction
 from handcore.hand import Hand
-from handcore.hints import Hints
+from handcore.hints import MIN_SCORE, Hints
+from handcore.images import Picture, pixels_of
 from handcore.lineage import Lineage
 from handcore.requests import checked_image, given_request
 from handcore.tracker import Tracker
@@ -25,27 +27,30 @@ class Predictor:
     detector: Detector | None = None
     name: str = ""  # the registered version or folder that was loaded
     lineage: Lineage = field(default_factory=Lineage, repr=False)
+    decode: Callable[[bytes], np.ndarray] = field(default=images.decode, repr=False)  # a picture file's bytes
 
     def predict(
         self,
-        rgb_array: np.ndarray,
+        rgb_array: Picture,
         box: Any = None,
         intrinsics: Any = None,
         side: str | None = None,
         hand_length: float | None = None,
         mirrored: bool = False,
         max_hands: int | None = None,
+        min_score: float = MIN_SCORE,
     ) -> list[Hand]:
-        """The hands in an [H, W, 3] uint8 RGB picture, surest first.
+        """The hands in a picture, surest first. It is an [H, W, 3] uint8 RGB array, a PIL image or a file's path.
 
         `box` is x1, y1, x2, y2, tight round one hand's joints. Without it the model's detector looks for hands; if it
         has none, one hand must fill the picture. `intrinsics` is fx, fy, cx, cy or a 3x3 matrix. `side` is the person's
         own "left" or "right", and asks for one hand. `hand_length`, in millimetres from the wrist to the tip of the
         straight middle finger, fixes the scale. `mirrored` says that the picture is flipped, as a selfie is.
-        `max_hands` keeps only the surest. Intrinsics may end with the width and height that they are for.
+        `max_hands` keeps only the surest, and `min_score` only those with that `score`; the hand in a `box` is always
+        kept. Intrinsics may end with the width and height that they are for.
         """
-        hints = Hints.of(box, intrinsics, side, hand_length, mirrored, max_hands)
-        return pipeline.hands_in(rgb_array, hints, self.pose, self.detector)
+        hints = Hints.of(box, intrinsics, side, hand_length, mirrored, max_hands, min_score)
+        return pipeline.hands_in(pixels_of(rgb_array, self.decode), hints, self.pose, self.detector)
 
     def tracker(self, **options: Any) -> Tracker:
         """For one video. The options are those of `handcore.tracker.Tracker`."""

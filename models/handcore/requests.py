@@ -11,6 +11,7 @@ from handcore.camera import ASSUMED_FOV_DEG, Camera
 from handcore.crop import Crop, CropSettings
 from handcore.errors import InputError
 from handcore.hints import Hints, require_on_picture
+from handcore.images import pixels_of
 from handcore.skeleton import Side, known, other_side, tight_box
 
 _MAX_SIDE_PX = 32_000  # OpenCV resamples with 16-bit coordinates
@@ -27,7 +28,7 @@ class CropRequest:
     hand_length_mm: float | None
     state: Arrays = field(default_factory=dict)
     wide: tuple[Crop, np.ndarray] | None = None  # twice the view, if the hand is still to be turned upright
-    score: float = 1.0  # the detector's, if it gave the box
+    detector_odds: float | None = None  # its log-odds for a hand, if it gave the box
     right_logit: float | None = None  # what a first look said of the side
 
     @classmethod
@@ -127,7 +128,7 @@ def side_in_picture(hints: Hints) -> Side:
 
 
 def checked_image(image: Any) -> np.ndarray:
-    array = np.asarray(image)
+    array = pixels_of(image)
     if array.dtype != np.uint8 or array.ndim not in (2, 3) or not array.size:
         raise InputError(f"the picture must be a uint8 array [H, W, 3], not {array.dtype} {array.shape}")
     array = np.atleast_3d(array)

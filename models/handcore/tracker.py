@@ -1,60 +1,40 @@
 """Following hands through a video. One `Tracker` holds the state of one stream.
 
-This is tracking by detection as in SORT (Bewley et al., 2016): tracks predict their positions, are matched with the
-detections inside their gates, and are confirmed or dropped by their hits. Matching is greedy, and its cost includes
-pose and handedness. As in MediaPipe Hands (Zhang et al., 2020), the detector rests while the pose model keeps hold.
+As in MediaPipe Hands (Zhang et al., 2020), a hand's last pose gives its next crop, the pose network's presence says
+whether it is still there, and the detector runs only for hands that are missing. Those are matched with the lost tracks
+as in SORT (Bewley et al., 2016), greedily, by a cost that includes pose and side.
 """
 
 import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from itertools import combinations
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
 
 from handcore.camera import Camera
-from handcore.detector import (
-    SCORE_THRESHOLD,
-    Detection,
-    Detector,
-    centre_distance,
-    nms,
-    relative_error,
-    xys_of,
-    xyxy_of,
-)
+from handcore.detector import Detection, Detector, xys_of, xyxy_of
 from handcore.errors import InputError
-from handcore.estimator import PoseEstimator
+from handcore.estimator import PoseEstimator, Prediction
 from handcore.hand import Hand
 from handcore.hints import Hints, require_on_picture
-from handcore.pipeline import accepted, detected_request
-from handcore.requests import checked_image, request_at, whole_box
-from handcore.skeleton import other_side
+from handcore.odds import logit, sigmoid
+from handcore.pipeline import accepted, detected_request, passes, same_hand
+from handcore.requests import CropRequest, checked_image, request_at, whole_box
 from handcore.smoothing import PoseSmoother, Smoothing
-from handcore.track import UNSCORED, SidePredictions, Track, xys_of_pose
+from handcore.track import Track
 
 MOST_HANDS = 8
 MAX_TIME_S = 1e15
 _ASSUMED_FPS = 30.0
-# A followed hand counts as seen at a score that rises through these as its expected error, in hand lengths, does.
-_KEEP_SCORE_THRESHOLDS = (0.2, SCORE_THRESHOLD)
-_RELATIVE_ERRORS = (0.18, 0.35)
-_SEARCH_EVERY_S = 0.3  # at least this often the detector checks the tracks, and looks for more if there is room
-_SEARCHED_PROPOSALS = 12  # in one frame, so that a search keeps pace with the video
+_SEARCH_EVERY_S, _SEARCH_FOR_LOST_EVERY_S = 0.3, 0.1  # while there is room for more hands
+_SPARE_PROPOSALS = 3  # a search looks at this many more than it has room for, so that it keeps pace with the video
+_FOLLOW_LOST_S = 0.15  # a hand's crop is tried for this long after it was last seen
 _MAX_LOST_S = 1.0
 _MAX_LOST_FRAMES = 3  # at least, however slow the stream
 _MAX_DRIFT_OCTAVES = 1.5  # of a crop's size, when there is no detector
-
-# Distances are in hand sizes.
-_WELL_APART = 1.5
-_NEAR_ENOUGH = 0.12  # to keep the pose that was run at the predicted position
-_MERGED = 0.3  # two tracks this near are looking at one hand
-# The detector's share in a followed hand's box, and its growth with the distance from the predicted position.
-_DETECTOR_SHARE = 0.2
-_DETECTOR_SHARE_PER_SIZE = 2
 
 
 class Networks(Protocol):
@@ -65,18 +45,6 @@ class Networks(Protocol):
 
     @property
     def detector(self) -> Detector | None: ...
-
-
-@dataclass(frozen=True, eq=False)
-class _Candidate(Detection):
-    of: Track | None = None  # the track that led to it
-    predictions: SidePredictions | None = None  # as that track, if the pose model has run here already
-    detected: bool = True  # if not, it is the caller's box or the whole picture
-
-    @property
-    def sure(self) -> bool:
-        """Enough to begin a track on, or to take a lost one up again."""
-        return self.score >= SCORE_THRESHOLD
 
 
 class Tracker:
@@ -98,7 +66,7 @@ class Tracker:
         self._tracks: list[Track] = []
         self._next_id = 1
         self._shape: tuple[int, ...] | None = None
-        self._time_s = self._searched_s = -math.inf
+        self._time_s = self._searched_s = self._last_s = -math.inf
         self.seconds: dict[str, float] = {}  # what each stage took on the last frame
 
     def use(self, predictor: Networks) -> None:
@@ -120,14 +88,18 @@ class Tracker:
         if self._shape != image.shape:
             self._shape = image.shape
             self._tracks = []
-        if self._predictor.detector and box_px is None:
-            candidates = self._candidates(image)
+        if box_px is not None:
+            seen = [self._begin(self._in_first_box(image))]
         else:
-            candidates = [self._without_detector(image)]
-        with self._timed("pose"):
-            followed = self._associate(image, candidates)
+            with self._timed("pose"):
+                seen = self._follow(image)
+            if len(seen) < self._most:
+                seen += self._take_up(image, seen)
+        confirmed = self._confirm(seen, given=box_px is not None)
+        if self._hints.side == "unknown":
+            self._settle_sides(confirmed)
         with self._timed("filter"):
-            return [self._reported(track, camera, seconds) for track, seconds in followed if track.confirmed]
+            return [self._reported(track, camera) for track in confirmed]
 
     def _advance(self, time_s: float | None) -> None:
         if time_s is None:
@@ -137,148 +109,121 @@ class Tracker:
         if time_s < self._time_s:
             raise InputError(f"a frame's time, {time_s:g} s, is before the last one's, {self._time_s:g} s")
         patience_s = max(_MAX_LOST_S, _MAX_LOST_FRAMES * (time_s - self._time_s))
-        self._tracks = [track for track in self._tracks if time_s - track.seen_s <= patience_s and track.hits >= 0]
-        self._time_s = float(time_s)
+        self._tracks = [track for track in self._tracks if time_s - track.seen_s <= patience_s]
+        self._last_s, self._time_s = self._time_s, float(time_s)
 
-    @property
-    def _search_due(self) -> bool:
-        return self._time_s - self._searched_s >= _SEARCH_EVERY_S
-
-    def _candidates(self, image: np.ndarray) -> list[_Candidate]:
-        """The tracks' predicted positions if their poses bear those out, and otherwise what the detector sees."""
+    def _follow(self, image: np.ndarray) -> list[Track]:
+        """Moves the tracks whose crops still show a hand. Of two that have run onto one hand, the likelier keeps it."""
         now = self._time_s
-        with self._timed("pose"):
-            poses = self._predict_poses(image)
-        if poses and all(track.matches_motion(own, now) for track, (own, _) in poses.items()):
-            return [_Candidate(track.predict_position(now), UNSCORED, track, both) for track, both in poses.items()]
-        candidates = self._check_tracks(image, poses)
-        just_lost = any(not track.is_lost and all(one.of is not track for one in candidates) for track in self._tracks)
-        if self._search_due or just_lost or not candidates:
+        recent = [one for one in self._tracks if one.seen_s >= min(self._last_s, now - _FOLLOW_LOST_S)]
+        requests = {track: request for track in recent if (request := self._next_request(image, track))}
+        answers = zip(requests, self._predictor.pose.estimate([*requests.values()]), strict=True)
+        passing = [(track, one) for track, one in answers if passes(one, self._hints)]
+        if len(passing) > 1:
+            passing.sort(key=lambda pair: (not pair[0].id, -pair[0].seen_s, pair[0].cost(pair[1], now)))
+        seen: list[Track] = []
+        for track, prediction in passing:
+            if len(seen) < self._most and not any(same_hand(prediction, other.prediction) for other in seen):
+                track.move(prediction, now)
+                seen.append(track)
+        return seen
+
+    def _next_request(self, image: np.ndarray, track: Track) -> CropRequest | None:
+        """Where the hand should be. For a network with no presence, the detector has to see a hand there."""
+        box_xys, detector, odds = track.box_at(self._time_s), self._predictor.detector, None
+        if not ((box_xys[:2] > -box_xys[2] / 2) & (box_xys[:2] < box_xys[2] / 2 + np.array(image.shape[1::-1]))).all():
+            return None
+        if not detector:
+            if abs(math.log2(box_xys[2] / xys_of(self._first_box(image))[2])) > _MAX_DRIFT_OCTAVES:
+                return None
+        elif track.prediction.presence is None:
+            [found] = detector.refine(image, [box_xys])
+            box_xys, odds = (box_xys + found.box_xys) / 2, logit(found.score) - logit(detector.thresholds.proposal)
+        request = request_at(image, xyxy_of(box_xys), self._hints, self._predictor.pose.crop, track.joints_in(box_xys))
+        request = replace(request, state=track.prediction.state, detector_odds=odds)
+        return request if track.doubts_side else request.as_side(track.side, request.state)
+
+    def _take_up(self, image: np.ndarray, seen: Sequence[Track]) -> list[Track]:
+        """Looks for the missing hands. Each goes on with a lost track that it fits, or else begins one."""
+        now, lost = self._time_s, [track for track in self._tracks if track.id and track not in seen]
+        predictions = accepted(self._candidates(image, seen, lost), self._hints)
+        free = [one for one in predictions if not any(same_hand(one, track.prediction) for track in seen)]
+        costs = [(track.cost(one, now), at, track) for track in lost for at, one in enumerate(free)]
+        room, taken = self._most - len(seen), dict[int, Track]()
+        for cost, at, track in sorted(costs, key=lambda entry: entry[0]):
+            fits = cost < math.inf or not self._predictor.detector
+            if fits and at not in taken and track not in taken.values() and len(taken) < room:
+                if free[at].hand.side != track.side and not free[at].mirror:
+                    continue  # it is surely of the other side
+                track.move(free[at], now)
+                taken[at] = track
+        new = [one for at, one in enumerate(free) if at not in taken][: room - len(taken)]
+        return [*taken.values(), *map(self._begin, new)]
+
+    def _candidates(self, image: np.ndarray, seen: Sequence[Track], lost: Sequence[Track]) -> list[Prediction]:
+        """From a search of the whole picture if one is due, and from a look where each lost hand should be."""
+        pose, detector, now = self._predictor.pose, self._predictor.detector, self._time_s
+        if not detector:
+            return [self._in_first_box(image)]
+        known, found = [track.box_xys for track in seen], list[Detection]()
+        if not seen or now - self._searched_s >= (_SEARCH_FOR_LOST_EVERY_S if lost else _SEARCH_EVERY_S):
             self._searched_s = now
-            if len(candidates) < self._most:
-                candidates += self._search(image, candidates)
-        return candidates
+            with self._timed("search"):
+                found = detector.search(image, known, self._most - len(seen) + _SPARE_PROPOSALS)
+        if lost:
+            with self._timed("check"):
+                boxes_xys = [track.box_at(now) for track in lost]
+                found += detector.examine(image, boxes_xys, known + [one.box_xys for one in found])
+        if not found:
+            return []
+        with self._timed("pose"):
+            return pose.estimate([detected_request(image, one, self._hints, pose, detector) for one in found])
 
-    def _predict_poses(self, image: np.ndarray) -> dict[Track, SidePredictions]:
-        """Each hand's pose at its predicted position, if all are settled and well apart."""
-        if self._search_due or not all(track.settled for track in self._tracks):
-            return {}
-        expected = {track: _Candidate(track.predict_position(self._time_s), UNSCORED, track) for track in self._tracks}
-        if any(centre_distance(a.box_xys, b.box_xys) < _WELL_APART for a, b in combinations(expected.values(), 2)):
-            return {}
-        return {track: self._poses(image, one, track, both_sides=False) for track, one in expected.items()}
+    def _first_box(self, image: np.ndarray) -> np.ndarray:
+        return whole_box(image, self._predictor.pose.crop) if self._hints.box is None else self._hints.box
 
-    def _check_tracks(self, image: np.ndarray, poses: dict[Track, SidePredictions]) -> list[_Candidate]:
-        """The hands that the detector sees at the tracks' predicted positions."""
-        assert self._predictor.detector
-        with self._timed("check"):
-            boxes_xys = [track.predict_position(self._time_s) for track in self._tracks]
-            track_of = dict(zip(self._predictor.detector.refine(image, boxes_xys), self._tracks, strict=True))
-        candidates = []
-        for one in nms([one for one, track in track_of.items() if one.score >= _keep_threshold(track)], _MERGED):
-            track = track_of[one]
-            box_xys = track.predict_position(self._time_s)
-            distance = track.distance_to(one.box_xys, self._time_s)
-            if track in poses and distance < _NEAR_ENOUGH:
-                candidates.append(_Candidate(box_xys, one.score, track, poses[track]))
-            else:  # the last pose frames a hand better than the detector does, unless the hand has moved away from it
-                share = min(_DETECTOR_SHARE + _DETECTOR_SHARE_PER_SIZE * distance, 1)
-                candidates.append(_Candidate(box_xys + share * (one.box_xys - box_xys), one.score, track))
-        return candidates
+    def _in_first_box(self, image: np.ndarray) -> Prediction:
+        pose = self._predictor.pose
+        with self._timed("pose"):
+            return pose.estimate([request_at(image, self._first_box(image), self._hints, pose.crop)])[0]
 
-    def _search(self, image: np.ndarray, known: Sequence[_Candidate]) -> list[_Candidate]:
-        assert self._predictor.detector
-        with self._timed("search"):
-            found = self._predictor.detector.find(image, [one.box_xys for one in known], _SEARCHED_PROPOSALS)
-        return [_Candidate(one.box_xys, one.score) for one in found[:MOST_HANDS]]
+    def _begin(self, prediction: Prediction) -> Track:
+        track = Track(prediction, self._time_s, PoseSmoother(self._smoothing) if self._smoothing else None)
+        self._tracks = [*self._tracks, track]
+        return track
 
-    def _without_detector(self, image: np.ndarray) -> _Candidate:
-        """With nothing to say that the hand is still there, a crop that strays starts again where it began."""
-        first_xys = xys_of(whole_box(image, self._predictor.pose.crop) if self._hints.box is None else self._hints.box)
-        if not self._tracks:
-            return _Candidate(first_xys, UNSCORED, detected=False)
-        track = self._tracks[0]
-        centre_px, size_px = track.box_xys[:2], track.box_xys[2]
-        on_picture = (centre_px >= 0).all() and (centre_px < image.shape[1::-1]).all()
-        held = on_picture and abs(math.log2(size_px / first_xys[2])) < _MAX_DRIFT_OCTAVES
-        return _Candidate(track.box_xys if held else first_xys, UNSCORED, track)
+    def _confirm(self, seen: Sequence[Track], *, given: bool) -> list[Track]:
+        """Those to report. A sequential test (Wald, 1945) on its scores confirms a new track, or ends it."""
+        thresholds = self._predictor.pose.thresholds
+        for track in seen:
+            if not track.id:
+                track.evidence += track.prediction.hand_odds - logit(self._hints.min_score) - thresholds.begin
+                if given or track.prediction.presence is None or track.evidence >= thresholds.confirm:
+                    track.id, self._next_id = self._next_id, self._next_id + 1
+        kept = [track for track in self._tracks if track.id or (track in seen and track.evidence >= 0)]
+        self._tracks = sorted(kept, key=lambda track: track.seen_s)[-2 * MOST_HANDS :]
+        return sorted((track for track in seen if track.id), key=lambda track: track.id)
 
-    def _associate(self, image: np.ndarray, candidates: Sequence[_Candidate]) -> list[tuple[Track, float]]:
-        """Greedy matching. Gives the tracks that go on or begin, each with the time since it was last seen."""
-        now = self._time_s
-        pairs = [(track, one) for track in self._tracks for one in candidates if self._in_gate(track, one)]
-        # If a track or a candidate is in two pairs, handedness helps to tell the hands apart.
-        contested = any(len(set(members)) < len(pairs) for members in zip(*pairs, strict=True))
-        poses = [self._poses(image, one, track, both_sides=contested or track.is_lost) for track, one in pairs]
-        costs = [
-            track.association_cost(*both, one.box_xys, now) for (track, one), both in zip(pairs, poses, strict=True)
-        ]
-        followed: dict[Track, float] = {}
-        free = list(candidates)
-        for at in np.argsort(costs):
-            track, one = pairs[at]
-            if track not in followed and one in free and len(followed) < self._most:
-                followed[track] = now - track.seen_s
-                free.remove(one)
-                track.move(track.vote_handedness(*poses[at]), one.score, now)
-        for track in self._tracks:
-            track.is_lost = track not in followed
-        if room := self._most - len(followed):
-            followed |= dict.fromkeys(self._start_tracks(image, [one for one in free if one.sure], room), 0.0)
-        return sorted(followed.items(), key=lambda item: item[0].id)
+    def _settle_sides(self, tracks: Sequence[Track]) -> None:
+        """Two hands are most often one person's, so the one that is less sure of its side leans to the opposite."""
+        if len(tracks) == 2:
+            weaker, surer = sorted(tracks, key=lambda track: track.side_odds)
+            prior = self._predictor.pose.thresholds.opposite_sides
+            weaker.lean, surer.lean = (-prior if weaker.side == surer.side else prior), 0.0
+        for track in tracks:
+            track.turn_if_due()
 
-    def _in_gate(self, track: Track, one: _Candidate) -> bool:
-        if one.of is track:
-            return True
-        near = track.distance_to(one.box_xys, self._time_s) < track.gating_radius(self._time_s)
-        return near and (one.sure or not track.is_lost)
-
-    def _start_tracks(self, image: np.ndarray, candidates: Sequence[_Candidate], room: int) -> list[Track]:
-        pose, hints = self._predictor.pose, self._hints
-        requests = [
-            detected_request(image, one, hints, pose)
-            if one.detected
-            else request_at(image, xyxy_of(one.box_xys), hints, pose.crop)
-            for one in candidates
-        ]
-        predictions = accepted(pose.estimate(requests), hints, pose)
-        tracks = []
-        for prediction in predictions[:room]:
-            smoother = PoseSmoother(self._smoothing) if self._smoothing else None
-            track = Track(self._next_id, prediction, xys_of_pose(prediction), self._time_s, smoother)
-            track.update_hits(prediction.score)
-            tracks.append(track)
-            self._next_id += 1
-        self._tracks = [*self._tracks, *tracks][-2 * MOST_HANDS :]  # the oldest go, if many are lost
-        return tracks
-
-    def _poses(self, image: np.ndarray, one: _Candidate, track: Track, *, both_sides: bool) -> SidePredictions:
-        """As the track's side, with its state; and as the other side, if that is in question."""
-        if one.predictions and one.of is track and not both_sides:
-            return one.predictions
-        like_px = track.joints_at(one.box_xys) if one.of is track and not track.is_lost else None
-        request = request_at(image, xyxy_of(one.box_xys), self._hints, self._predictor.pose.crop, like_px)
-        side = track.prediction.hand.side
-        requests = [request.as_side(side, track.prediction.state)]
-        if len(request.crops) > 1 and (both_sides or track.handedness_due()):
-            requests.append(request.as_side(other_side(side), {}))
-        own, *other = self._predictor.pose.estimate(requests)
-        return own, other[0] if other else None
-
-    def _reported(self, track: Track, camera: Camera, seconds: float) -> Hand:
-        hand = track.smoother(track.prediction.hand, camera, seconds) if track.smoother else track.prediction.hand
+    def _reported(self, track: Track, camera: Camera) -> Hand:
+        hand = track.prediction.hand
+        if track.smoother:
+            hand = track.smoother(hand, camera, track.elapsed_s)
         if not self._predictor.detector and self._hints.box is None:
             hand = replace(hand, assumed={"box": "the hand fills the first picture"} | hand.assumed)
-        return replace(hand.unmirrored() if self._hints.mirrored else hand, track_id=track.id)
+        hand = hand.unmirrored() if self._hints.mirrored else hand
+        return replace(hand, track_id=track.id, side_score=sigmoid(track.side_odds + track.lean))
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:
         began = time.perf_counter()
         yield
         self.seconds[stage] = self.seconds.get(stage, 0) + time.perf_counter() - began
-
-
-def _keep_threshold(track: Track) -> float:
-    if track.is_lost:
-        return SCORE_THRESHOLD
-    return float(np.interp(relative_error(track.prediction.hand), _RELATIVE_ERRORS, _KEEP_SCORE_THRESHOLDS))

@@ -1,16 +1,24 @@
 """Handspan: 3D hand pose from one RGB camera. Importing the package imports nothing heavy."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from handcore.errors import InputError
 from handspan.env.release import __version__
 
 if TYPE_CHECKING:
-    from handcore.predictor import Predictor
+    from collections.abc import Sequence
 
-__all__ = ["InputError", "__version__", "load"]
+    import numpy as np
+
+    from handcore.hand import Hand
+    from handcore.images import Picture
+    from handcore.predictor import Predictor
+    from handcore.skeleton import BONES, JOINT_NAMES
+
+__all__ = ["BONES", "JOINT_NAMES", "InputError", "__version__", "draw", "load"]
 
 # Ray and MLflow read these on import, so they are set before any module of this package can import either.
 for _name, _value in {
@@ -38,9 +46,28 @@ def load(
     `threads` is by default every core. A CPU runs the model's ONNX graphs if it has them, unless `runtime` is "torch".
     """
     from handspan.env.installation import explaining_missing_libraries
+    from handspan.media.photos import decode_photo
     from handspan.registry.models import fetched, predictor_from
 
     given = model if isinstance(model, str) else str(Path(model).expanduser().absolute())
     with explaining_missing_libraries(), fetched(given) as (name, folder):
-        predictor = predictor_from(folder, name, device, threads, runtime)
+        predictor = replace(predictor_from(folder, name, device, threads, runtime), decode=decode_photo)
     return predictor if fine_budget is None else predictor.with_fine_budget(fine_budget)
+
+
+def draw(picture: "Picture", hands: "Sequence[Hand]") -> "np.ndarray":
+    """An RGB copy of a picture, given as to `predict`, with each hand's skeleton on it."""
+    from handcore.drawing import with_hands
+    from handcore.images import pixels_of
+    from handcore.requests import checked_image
+    from handspan.media.photos import decode_photo
+
+    return with_hands(checked_image(pixels_of(picture, decode_photo)), hands)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in ("BONES", "JOINT_NAMES"):
+        raise AttributeError(f"module 'handspan' has no attribute '{name}'")
+    from handcore import skeleton
+
+    return getattr(skeleton, name)

@@ -1,15 +1,21 @@
 """Rotation alignment, and which detections are reported."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
+from PIL import ExifTags, Image
 
+import handspan
+import puppets
 from handcore.crop import CropSettings, upright_deg
-from handcore.detector import passes_threshold
+from handcore.detector import Detection, nms
+from handcore.errors import InputError
 from handcore.estimator import PoseEstimator
-from handcore.hand import Hand
 from handcore.predictor import Predictor
-from helpers import right_hand
+from helpers import detector_of, with_pose
+from puppets import RED, frame
 
 
 @pytest.mark.parametrize("side", ["left", "right", None])
@@ -35,12 +41,36 @@ def test_a_hand_is_turned_upright_by_its_first_pose_and_its_answer_is_turned_bac
     assert np.arctan2(*hand.joints_mm[9, :2]) == pytest.approx(np.arctan2(*(dots[1] - dots[0])), abs=0.05)
 
 
-def test_a_pose_that_doubts_itself_needs_a_surer_finding():
-    joints_mm = right_hand() - right_hand()[0]
+def test_with_no_presence_a_pose_that_doubts_itself_needs_a_surer_detection():
+    model = puppets.predictor()
 
     def kept(score, expected_mm):
-        return passes_threshold(
-            score, Hand(np.zeros((21, 2)), joints_mm, np.zeros(3), "right", {}, np.full(21, expected_mm))
-        )
+        def backend(crops, state):
+            return model.pose.backend(crops, state) | {"expected_error": np.full((len(crops), 21), expected_mm)}
 
-    assert [kept(0.75, 15), kept(0.75, 60), kept(0.99, 60)] == [True, False, True]
+        detector = detector_of(lambda pictures: model.detector.cells(pictures) * (score / 0.95, 1, 1, 1))
+        return len(replace(with_pose(model, backend=backend), detector=detector).predict(frame((RED, 100, 120))))
+
+    assert [kept(0.75, 15), kept(0.75, 60), kept(0.995, 60)] == [1, 0, 1]
+
+
+def test_a_box_round_two_hands_suppresses_neither():
+    boxes = [(200, 100, 220), (150, 100, 80), (250, 100, 80), (255, 105, 70)]
+    found = nms([Detection(np.array(box, float), 0.9 - at / 10) for at, box in enumerate(boxes)])
+    assert [tuple(one.box_xys) for one in found] == boxes[:3]
+
+
+def test_a_path_and_a_pil_image_give_the_hands_of_the_upright_pixels(tmp_path):
+    model, pixels, exif = puppets.predictor(), frame((RED, 100, 120)), Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.fromarray(np.rot90(pixels)).save(path := tmp_path / "turned.png", exif=exif)
+    [wanted] = model.predict(pixels)
+    for picture in (path, str(path), Image.open(path), Image.fromarray(pixels).convert("RGBA")):
+        assert [hand.to_json() for hand in model.predict(picture)] == [wanted.to_json()]
+    drawn = handspan.draw(path, [wanted])
+    assert (drawn != pixels).any(axis=2)[tuple(wanted.joints_px.round().astype(int).T[::-1])].all()
+    assert (drawn[:, 200:] == pixels[:, 200:]).all()
+    assert (len(handspan.BONES), handspan.JOINT_NAMES[handspan.BONES[3][1]]) == (20, "thumb_tip")
+    for bad, cause in ((tmp_path / "no.jpg", r"no\.jpg: No such file"), (__file__, "not a readable picture")):
+        with pytest.raises(InputError, match=cause):
+            model.predict(bad)

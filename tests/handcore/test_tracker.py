@@ -30,9 +30,9 @@ def test_a_picture_gives_each_of_its_hands_and_an_empty_one_none():
 
 @pytest.mark.parametrize("sides", [("right", "left"), ("right", "right")])
 @pytest.mark.parametrize("pixels_a_frame", [3, 9])
-@pytest.mark.parametrize(("order", "doubts"), [(1, False), (-1, False), (1, True)])
-def test_two_hands_that_cross_keep_their_identities(sides, pixels_a_frame, order, doubts):
-    tracker, identities = puppets.predictor(sides, doubts=doubts).tracker(), {RED: set(), GREEN: set()}
+@pytest.mark.parametrize(("order", "presence"), [(1, False), (-1, False), (1, True)])
+def test_two_hands_that_cross_keep_their_identities(sides, pixels_a_frame, order, presence):
+    tracker, identities = puppets.predictor(sides, presence=presence).tracker(), {RED: set(), GREEN: set()}
     for x in range(120, 361, pixels_a_frame):
         truth = {RED: (x, 120), GREEN: (WIDTH - x, 124)}
         hands = tracker.update(frame(*[(colour, *at) for colour, at in truth.items()][::order]))
@@ -72,38 +72,20 @@ def test_the_whole_picture_is_searched_only_for_missing_hands():
     assert 3 <= searches() <= 4
 
 
-def test_a_model_that_is_sure_spares_the_detector_until_the_hand_goes_or_jumps():
-    tracker, checks = puppets.predictor(doubts=True).tracker(max_hands=1), 0
+def test_presence_spares_the_detector_until_the_hand_goes_or_jumps():
+    tracker = puppets.predictor(presence=True).tracker(max_hands=1)
     for at in range(40):
         assert [hand.track_id for hand in tracker.update(frame((RED, 100 + 2 * at, 120)))] == [1]
-        checks += at >= 10 and "check" in tracker.seconds
-    assert 3 <= checks <= 4
-    assert len(tracker.update(frame((RED, 205, 120)))) == 1
-    assert "check" in tracker.seconds
+        assert ("search" in tracker.seconds) == (at == 0)
+    assert len(tracker.update(frame((RED, 300, 120)))) == 1
+    assert "search" in tracker.seconds
     assert tracker.update(frame()) == []
 
 
-def test_a_doubtful_hand_needs_several_frames_and_is_dropped_when_doubt_prevails():
-    model, picture = puppets.predictor(), frame((RED, 100, 120))
-
-    def seeing(score, error_mm):
-        def cells(pictures):
-            return model.detector.cells(pictures) * (score / 0.95, 1, 1, 1)
-
-        def backend(crops, state):
-            return model.pose.backend(crops, state) | {"expected_error": np.full((len(crops), 21), error_mm)}
-
-        return replace(with_pose(model, backend=backend), detector=detector_of(cells))
-
-    def shown(*models):
-        tracker = model.tracker()
-        return [(tracker.use(one), len(tracker.update(picture)))[1] for one in models]
-
-    plain, hard, face = seeing(0.95, 5), seeing(0.995, 70), seeing(0.9, 70)
-    assert (len(hard.predict(picture)), face.predict(picture)) == (1, [])
-    assert shown(*[hard] * 7) == [0] * 5 + [1] * 2
-    assert not any(shown(*[hard, hard, face, face] * 4))
-    assert shown(*[plain] * 2, *[face] * 9) == [1] * 8 + [0] * 3
+def test_no_more_hands_than_asked_for_are_reported_when_a_lost_one_returns():
+    tracker, red, green = puppets.predictor(presence=True).tracker(max_hands=1), (RED, 100, 120), (GREEN, 300, 120)
+    frames = [[red], [red], [green], [red, green], [red, green]]
+    assert [[hand.track_id for hand in tracker.update(frame(*one))] for one in frames] == [[1], [1], [2], [2], [2]]
 
 
 def test_a_second_hand_is_picked_up_within_a_third_of_a_second():
@@ -126,7 +108,7 @@ def test_a_few_odd_frames_do_not_turn_the_side_but_a_wrong_first_guess_is_correc
 def test_each_track_carries_its_own_state():
     model, states = puppets.predictor(), []
     spied = with_pose(
-        model, backend=lambda crops, state: states.append(state["frames"][0, 0]) or model.pose.backend(crops, state)
+        model, backend=lambda crops, state: states.extend(state["frames"][:, 0]) or model.pose.backend(crops, state)
     )
     tracker = spied.tracker()
     for at in range(20):

@@ -60,7 +60,7 @@ def _cells(pictures):
     return cells
 
 
-def predictor(sides=("right", "left"), detector=True, noise_mm=0.0, doubts=False):
+def predictor(sides=("right", "left"), detector=True, noise_mm=0.0, presence=False):
     rng = np.random.default_rng(0)
 
     def one(crop):
@@ -83,9 +83,9 @@ def predictor(sides=("right", "left"), detector=True, noise_mm=0.0, doubts=False
                 ("joints_mm", "joints_px", "side_logit"), map(np.array, zip(*map(one, crops), strict=True)), strict=True
             )
         )
-        if doubts:
+        if presence:
             shown = (crops[..., :2] > 100).any(axis=3).mean(axis=(1, 2)) > 0.05
-            outputs["expected_error"] = np.where(shown, 5.0, 60.0)[:, None].repeat(21, axis=1)
+            outputs["presence_logit"] = np.where(shown, 8.0, -8.0)
         return outputs | {"next_frames": state["frames"] + 1}
 
     start = {"frames": np.zeros(1, np.float32)}

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from handcore import exported
 from handcore.errors import InputError
-from handcore.hints import HINTS
-from handcore.images import decode
+from handcore.hints import HINTS, MIN_SCORE, MIN_SCORE_HELP
 from handcore.predictor import Predictor
 
 
@@ -22,14 +21,16 @@ def main() -> None:
         action = "store_true" if name == "mirrored" else "store"
         parser.add_argument("--" + name.replace("_", "-"), action=action, help=meaning)
     parser.add_argument("--max-hands", type=int, help="keep only the surest")
+    parser.add_argument("--min-score", type=float, default=MIN_SCORE, help=MIN_SCORE_HELP)
+    parser.add_argument("--threads", type=int, default=0, help="by default, every core")
     given = parser.parse_args()
-    hints = {name: getattr(given, name) for name in HINTS}
+    hints = {name: getattr(given, name) for name in (*HINTS, "max_hands", "min_score")}
     where = ""
     try:
-        model = load()
+        model = load(given.threads)
         for path in given.pictures:
             where = f"{path}: "
-            hands = model.predict(decode(path.read_bytes()), **hints, max_hands=given.max_hands)
+            hands = model.predict(model.decode(path.read_bytes()), **hints)
             print(json.dumps({"image": str(path), "model": model.name, "hands": [hand.to_json() for hand in hands]}))
     except (InputError, OSError) as error:
         parser.exit(2, f"error: {where}{error}\n")
