@@ -15,6 +15,7 @@ from handcore.images import pixels_of
 from handcore.skeleton import Side, known, other_side, tight_box
 
 _MAX_SIDE_PX = 32_000  # OpenCV resamples with 16-bit coordinates
+_TRACKED_OVERSAMPLING = 2  # more would take as long as a small network does
 _PLAUSIBLE_EXTENT = (0.2, 2.0)  # of a first pose, in sides of the box that was given
 
 
@@ -115,7 +116,9 @@ def request_at(
         with np.errstate(all="raise", under="ignore"):
             if like_px is not None and settings.upright:
                 crop = Crop.along(like_px, camera, settings)
-                return CropRequest.of(crop, crop.pixels(image), side, assumed, hints.hand_length_mm)
+                return CropRequest.of(
+                    crop, crop.pixels(image, None, _TRACKED_OVERSAMPLING), side, assumed, hints.hand_length_mm
+                )
             return CropRequest.around(
                 box, camera, settings, lambda crop: crop.pixels(image), side, assumed, hints.hand_length_mm
             )

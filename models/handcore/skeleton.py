@@ -17,6 +17,7 @@ WRIST, INDEX_MCP, MIDDLE_MCP, MIDDLE_PIP, RING_MCP, LITTLE_MCP = 0, 5, 9, 10, 13
 TIPS = (4, 8, 12, 16, 20)
 # (parent, child), four to a finger, from the wrist outwards.
 BONES = tuple((WRIST if child % 4 == 1 else child - 1, child) for child in range(1, JOINTS))
+_PARENTS = np.array(BONES)[:, 0]
 MIDDLE_BONES = slice(MIDDLE_MCP - 1, RING_MCP - 1)
 _CLEAR_SIDE = 0.15
 
@@ -35,8 +36,7 @@ def known(joints: np.ndarray) -> np.ndarray:
 
 
 def bone_lengths(joints: np.ndarray) -> np.ndarray:
-    parents, children = np.array(BONES).T
-    return np.linalg.norm(joints[..., children, :] - joints[..., parents, :], axis=-1)
+    return lengths_of(joints[..., 1:, :] - joints.take(_PARENTS, axis=-2))
 
 
 def hand_length_of(joints: np.ndarray) -> np.ndarray:
@@ -62,6 +62,11 @@ def side_of(joints_mm: np.ndarray) -> Side:
         bend = np.mean(np.cross(bones[:, :-1], bones[:, 1:]) @ across)
         thumb = np.mean(unit(joints_mm[2:INDEX_MCP] - joints_mm[WRIST]) @ palm)
     return "right" if bend + thumb > _CLEAR_SIDE else "left" if bend + thumb < -_CLEAR_SIDE else "unknown"
+
+
+def lengths_of(vectors: np.ndarray) -> np.ndarray:
+    """Along the last axis. On a hand's few vectors, NumPy's `norm` takes three times as long."""
+    return np.sqrt(np.vecdot(vectors, vectors))
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from handcore.camera import Camera, solve_translation
 from handcore.hand import Hand
-from handcore.skeleton import BONES, MIDDLE_BONES, bone_lengths
+from handcore.skeleton import BONES, MIDDLE_BONES, bone_lengths, lengths_of
 
 _SPEED_CUTOFF_HZ = 2.0
 _LENGTHS_OVER_FRAMES = 300
@@ -35,7 +35,7 @@ class OneEuro:
         elif seconds > 0:
             change = points - self.value
             self.speed = self.speed + _share(_SPEED_CUTOFF_HZ, seconds) * (change / seconds - self.speed)
-            pace = np.linalg.norm(self.speed, axis=-1, keepdims=True) / hand_size
+            pace = lengths_of(self.speed)[..., None] / hand_size
             cutoff = self.settings.at_rest_hz + self.settings.per_speed * pace
             self.value = self.value + _share(cutoff, seconds) * change
         return self.value
@@ -50,7 +50,7 @@ def with_lengths(joints_mm: np.ndarray, lengths_mm: np.ndarray) -> np.ndarray:
     targets, joints = joints_mm[1:].reshape(5, 4, 3), np.zeros((5, 5, 3))
     for bone in range(4):
         way = targets[:, bone] - joints[:, bone]
-        reach = lengths_mm[bone::4] / np.maximum(np.linalg.norm(way, axis=1), 1e-9)
+        reach = lengths_mm[bone::4] / (lengths_of(way) + 1e-9)
         joints[:, bone + 1] = joints[:, bone] + way * reach[:, None]
     return np.concatenate([joints[0, :1], joints[:, 1:].reshape(-1, 3)])
 

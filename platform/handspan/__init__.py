@@ -13,12 +13,13 @@ if TYPE_CHECKING:
 
     import numpy as np
 
+    from handcore.calibration import Calibration
     from handcore.hand import Hand
     from handcore.images import Picture
     from handcore.predictor import Predictor
     from handcore.skeleton import BONES, JOINT_NAMES
 
-__all__ = ["BONES", "JOINT_NAMES", "InputError", "__version__", "draw", "load"]
+__all__ = ["BONES", "JOINT_NAMES", "InputError", "__version__", "draw", "load", "load_calibration"]
 
 # Ray and MLflow read these on import, so they are set before any module of this package can import either.
 for _name, _value in {
@@ -53,6 +54,13 @@ def load(
     with explaining_missing_libraries(), fetched(given) as (name, folder):
         predictor = replace(predictor_from(folder, name, device, threads, runtime), decode=decode_photo)
     return predictor if fine_budget is None else predictor.with_fine_budget(fine_budget)
+
+
+def load_calibration(path: "str | os.PathLike[str]", camera: str | None = None) -> "Calibration":
+    """One camera of an OpenCV, ROS or Anipose file, to give as `intrinsics`. `camera` picks it from several."""
+    from handspan.media.calibrations import one_camera, read_calibrations
+
+    return one_camera(read_calibrations(Path(path)), camera)
 
 
 def draw(picture: "Picture", hands: "Sequence[Hand]") -> "np.ndarray":
