@@ -35,8 +35,9 @@ class Cost:
 
 @dataclass(frozen=True)
 class PoseThresholds:
-    """They are stored with the model. All but the first are log-odds."""
+    """They are stored with the model. All but the first two are log-odds."""
 
+    error_scale: float = 1.0  # what its expected errors are multiplied by, to fit those on real photos
     presence: float = 0.5  # the network's output at which a hand's score is a half
     side_logit: float = 3.0  # unless both passes are this sure of the side, the other is tried too
     side_prior: float = 1.7  # what the side's logit owes to most upright crops in training being the right way round
@@ -170,13 +171,14 @@ def _prediction(request: CropRequest, crop: Crop, row: Arrays, thresholds: PoseT
     scale = given_mm / float(hand_length_of(joints_mm)) if given_mm else 1.0
     hand_odds = _hand_odds(row, request.detector_odds, thresholds)
     side_odds = float(row["side_logit"]) - thresholds.side_prior
+    error_scale = scale * thresholds.error_scale
     hand = Hand(
         joints_px=crop.to_source_px(joints_px),
         joints_mm=scale * crop.to_source_mm(joints_mm),
         wrist_mm=scale * crop.wrist_mm(joints_mm, joints_px),
         side="left" if crop.mirrored else "right",
         assumed=request.assumed | ({} if given_mm else {"hand_length": "as the model sees it"}),
-        expected_error_mm=scale * row["expected_error"].astype(float) if "expected_error" in row else None,
+        expected_error_mm=error_scale * row["expected_error"].astype(float) if "expected_error" in row else None,
         score=sigmoid(hand_odds),
         side_score=sigmoid(side_odds),
     )
