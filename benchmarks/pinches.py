@@ -17,8 +17,8 @@ from handcore.hand import Hand
 from handcore.images import encode_png
 from handcore.skeleton import FINGERS, TIPS, tight_box
 from handdata import sheets
+from handspan.evaluation.tables import Table
 from handspan.media.video import open_video
-from handspan.tuning.tables import Table
 
 _PICTURED = 6  # frames of each pinch
 

@@ -1,9 +1,8 @@
 """Handspan's tracker and MediaPipe on whole frames, with no boxes and no sides given.
 
-Each follows at most one hand, and then at most two, which is the default of both. Handspan runs as an export. Times
-leave out decoding. MediaPipe has no identities, so its side stands for one; it gets the intrinsics as Handspan does,
-in that its joints are turned from the ray through the hand to the camera's axes. Errors are over the frames in which
-both found the hand. The pictures with no hand are the parts of the labelled frames beside the hand, and `--empty`.
+Each follows at most two hands, which is the default of both. MediaPipe has no identities, so its side stands for one;
+it gets the intrinsics as Handspan does, in that its joints are turned from the ray through the hand to the camera's
+axes. Errors are over the frames in which both found the hand.
 
     python -m venv /tmp/mediapipe && /tmp/mediapipe/bin/pip install mediapipe==0.10.21
     python benchmarks/video.py MODEL --clip one-hand.mp4 --mhp mhp-val --mediapipe /tmp/mediapipe/bin/python
@@ -14,7 +13,7 @@ import json
 import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -29,17 +28,13 @@ from handcore.hand import Hand
 from handcore.images import decode
 from handcore.predictor import Predictor
 from handcore.skeleton import tight_box
-from handdata.detection import beside
 from handdata.items import Item
 from handdata.protocols import PROTOCOLS, score
 from handdata.sample import Sample
+from handspan.evaluation.tables import Table
 from handspan.export.runtimes import on_onnx
-from handspan.media.inputs import find_pictures
 from handspan.media.video import open_video
 from handspan.readers import mhp
-from handspan.tuning.tables import Table
-
-_EMPTY_EVERY = 2  # frames
 
 
 @dataclass
@@ -47,6 +42,11 @@ class Clip:
     frames: list[np.ndarray]
     times_s: list[float | None]
     samples: list[Sample] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, path: Path, frames: int | None = None) -> "Clip":
+        with open_video(str(path.absolute())) as video:
+            return cls(*map(list, zip(*((frame.rgb, frame.time_s) for frame in islice(video, frames)), strict=True)))
 
     @property
     def camera(self) -> Camera:
@@ -65,14 +65,15 @@ class Clip:
 @dataclass
 class Run:
     hands: list[Hand | None] = field(default_factory=list)
+    every: list[list[Hand]] = field(default_factory=list)  # all the hands of each frame
     others: int = 0  # frames with any other hand
-    seconds: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    seconds: list[float] = field(default_factory=list)
 
-    def add(self, clip: Clip, hands: list[Hand], seconds: dict[str, float]) -> None:
+    def add(self, clip: Clip, hands: list[Hand], seconds: float) -> None:
         self.hands.append(clip.main_hand(len(self.hands), hands))
+        self.every.append(hands)
         self.others += len(hands) > (self.hands[-1] is not None)
-        for stage, value in seconds.items():
-            self.seconds[stage].append(value)
+        self.seconds.append(seconds)
 
 
 def run_handspan(predictor: Predictor, clip: Clip, most: int, smooth: bool = True) -> Run:
@@ -80,7 +81,7 @@ def run_handspan(predictor: Predictor, clip: Clip, most: int, smooth: bool = Tru
     for frame, time_s in zip(clip.frames, clip.times_s, strict=True):
         start = time.perf_counter()
         hands = tracker.update(frame, time_s)
-        run.add(clip, hands, {"frame": time.perf_counter() - start, **tracker.seconds})
+        run.add(clip, hands, time.perf_counter() - start)
     return run
 
 
@@ -92,7 +93,7 @@ def run_mediapipe(python: str, clip: Clip, most: int) -> Run:
             joints_px = np.array(hand["shares"]) * size - 0.5
             crop = Crop.around(tight_box(joints_px), clip.camera, CropSettings(224, 1.0))
             hands.append(hand_from(hand, crop, crop.to_crop_px(joints_px)))
-        run.add(clip, hands, {"frame": seconds})
+        run.add(clip, hands, seconds)
     return run
 
 
@@ -107,14 +108,6 @@ def following(runs: list[Run]) -> dict[str, float]:
     tracked, others = sum(hand is not None for run in runs for hand in run.hands), sum(run.others for run in runs)
     counts = {"frames": frames, "tracked": tracked, "one_identity": longest, "switches": switches}
     return counts | {"side_changes": flips, "with_other_hands": others}
-
-
-def timings(run: Run) -> dict[str, dict[str, float]]:
-    return {
-        stage: {"frames": len(values), "mean_ms": 1000 * np.mean(values)}
-        | {f"p{share}_ms": 1000 * np.percentile(values, share) for share in (50, 99)}
-        for stage, values in run.seconds.items()
-    }
 
 
 def errors(hands: list[Hand | None], samples: list[Sample], shared: list[int]) -> dict[str, float]:
@@ -153,15 +146,9 @@ def cameras_of(source: Path) -> list[Clip]:
     ]
 
 
-def on_clip(predictor: Predictor, path: Path, python: str) -> dict[str, dict]:
-    with open_video(str(path.absolute())) as video:
-        clip = Clip(*map(list, zip(*((frame.rgb, frame.time_s) for frame in video), strict=True)))
-    runs = {}
-    for most in (1, 2):
-        runs[f"Handspan, {most}"] = run_handspan(predictor, clip, most)
-        runs[f"MediaPipe, {most}"] = run_mediapipe(python, clip, most)
-    times = {f"{name}, {stage}": one for name, run in runs.items() for stage, one in timings(run).items()}
-    return {"clip": {name: following([run]) for name, run in runs.items()}, "clip times": times}
+def on_clip(predictor: Predictor, clip: Clip, python: str) -> dict[str, dict]:
+    runs = {"Handspan": run_handspan(predictor, clip, 2), "MediaPipe": run_mediapipe(python, clip, 2)}
+    return {"clip": {name: following([run]) for name, run in runs.items()}}
 
 
 def on_cameras(predictor: Predictor, clips: list[Clip], python: str) -> dict[str, dict]:
@@ -180,33 +167,17 @@ def on_cameras(predictor: Predictor, clips: list[Clip], python: str) -> dict[str
     }
 
 
-def on_empty(predictor: Predictor, sets: dict[str, list[np.ndarray]], python: str) -> dict[str, dict]:
-    return {
-        name: {
-            "pictures": len(pictures),
-            "Handspan": sum(bool(predictor.predict(picture)) for picture in pictures),
-            "MediaPipe": sum(map(bool, run_peer(python, "stills", pictures)["hands"])),
-        }
-        for name, pictures in sets.items()
-    }
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", metavar="MODEL", help="one with a finder")
     parser.add_argument("--clip", type=Path, required=True, help="a short video with one hand in every frame")
     parser.add_argument("--mhp", type=Path, required=True, help="a folder in MHP's layout")
-    parser.add_argument("--empty", nargs="*", default=[], help="folders of photos that show no hand")
     parser.add_argument("--mediapipe", required=True, metavar="PYTHON", help="the interpreter that has it")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     predictor, clips = on_onnx(handspan.load(options.model)), cameras_of(options.mhp)
-    results = on_clip(predictor, options.clip, options.mediapipe) | on_cameras(predictor, clips, options.mediapipe)
-    labelled = [pair for clip in clips for pair in zip(clip.frames, clip.samples, strict=True)][::_EMPTY_EVERY]
-    parts = (beside(frame, sample.box_px) for frame, sample in labelled)
-    empty = {"beside the MHP hand": [part for part in parts if part is not None]}
-    empty |= {Path(name).name: [decode(one.read()) for one in find_pictures([name])] for name in options.empty}
-    results["hands in empty pictures"] = on_empty(predictor, empty, options.mediapipe)
+    results = on_clip(predictor, Clip.read(options.clip), options.mediapipe)
+    results |= on_cameras(predictor, clips, options.mediapipe)
     if options.json:
         return print(json.dumps(results))
     for title, rows in results.items():
