@@ -177,10 +177,15 @@ _FAKE_HEAD = "f" * 51 + "0" * 5
 
 
 def _autoscaling(node_types, cpus, port):
-    provider = {"type": "fake_multinode", "gcs_address": f"127.0.0.1:{port}", "head_node_id": _FAKE_HEAD}
+    """As an external provider, since the built-in name looks for that file too."""
+    fake = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
+    provider = {"type": "external", "module": fake, "gcs_address": f"127.0.0.1:{port}", "head_node_id": _FAKE_HEAD}
     provider |= dict.fromkeys(["use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check"], True)
     head = {"ray.head.default": {"resources": {"CPU": cpus}, "max_workers": 0}}
     return {
+        **{f"{kind}_commands": [] for kind in ("initialization", "setup", "head_setup", "worker_setup")},
+        **{"head_start_ray_commands": [], "worker_start_ray_commands": [], "file_mounts": {}, "upscaling_speed": 9},
+        "cluster_synced_files": [],
         "cluster_name": "fake",
         "provider": provider | {"launch_multiple": True},
         "max_workers": 4,

@@ -36,7 +36,8 @@ class Capacity:
             if name != autoscaling.get("head_node_type")
             for _ in range(min(kind.get("max_workers", most), most))
         ]
-        return cls(living, rentable, most, autoscaling.get("provider", {}).get("type") == "fake_multinode")
+        provider = autoscaling.get("provider", {})
+        return cls(living, rentable, most, "fake_multi" in provider.get("module", provider.get("type", "")))
 
     @property
     def nodes(self) -> list[Node]:
