@@ -25,7 +25,7 @@ from handdata.rendering.scene import Scene
 from handnets.pose.batches import Crops
 from handspan import cluster
 from handspan.env.settings import Settings
-from handspan.readers import reader_for, synthetic
+from handspan.readers import items_of, reader_for, synthetic
 from handspan.store.datasets import Store
 from handspan.store.ingest import ingest, on_ray
 from handspan.training.stream import BatchStream
@@ -33,9 +33,10 @@ from handspan.training.stream import BatchStream
 _CAMERAS, _FRAMES = 100, 500  # of each generated InterHand capture
 
 
-def ingest_rows(kind: str, source: Path, settings: Settings) -> int:
+def ingest_rows(kind: str, source: Path, settings: Settings, subset: str | None = None) -> int:
     reader = reader_for(kind)
-    return ingest(reader.read(source), reader.ORIGIN, Store(settings.storage), "data", on_ray(settings), "train").rows
+    items = items_of(reader, source, subset)
+    return ingest(items, reader.ORIGIN, Store(settings.storage), "data", on_ray(settings), "train").rows
 
 
 def stream_rows(settings: Settings) -> int:
@@ -104,7 +105,7 @@ def write_interhand(folder: Path, images: int) -> None:
 
 
 def interhand(folder: Path) -> dict[str, float]:
-    return measured(lambda: ingest_rows("interhand", folder, Settings.from_environment()))
+    return measured(lambda: ingest_rows("interhand", folder, Settings.from_environment(), "single"))
 
 
 def rendering() -> dict[str, float]:
