@@ -28,6 +28,7 @@ from handspan.env.settings import Settings
 from handspan.readers import items_of, reader_for, synthetic
 from handspan.store.datasets import Store
 from handspan.store.ingest import ingest, on_ray
+from handspan.training.ray_stream import batches_on_ray
 from handspan.training.stream import BatchStream
 
 _CAMERAS, _FRAMES = 100, 500  # of each generated InterHand capture
@@ -43,7 +44,9 @@ def stream_rows(settings: Settings) -> int:
     dataset = Store(settings.storage).open("data")
     crop, steps = CropSettings(128, 1.4), dataset.rows // 32
     stream = BatchStream.of([dataset.row_groups], [1], Crops(crop, Augmentation()), steps=steps, batch_size=32, seed=0)
-    return sum(len(batch["crops"]) for batch in stream.on_ray(0).iter_batches(batch_size=32))
+    return sum(
+        len(batch["crops"]) for batch in batches_on_ray(stream, 0, stream.columns(), cluster.local_cores(), "data")
+    )
 
 
 def scaling(rows: int, folder: Path) -> dict[str, dict[str, float]]:

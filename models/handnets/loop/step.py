@@ -11,6 +11,7 @@ from handnets.contract import Network, TensorBatch
 from handnets.layers.im2col_conv import use_patches
 from handnets.layers.ranks import several_ranks, share_batch_statistics
 from handnets.loop.averaging import Average
+from handnets.loop.memory import keep_freed_memory
 from handnets.loop.optimiser import optimiser_for
 from handnets.loop.schedule import Precision, Schedule
 
@@ -39,6 +40,7 @@ class Stepper:
             torch.backends.cudnn.benchmark = True
         else:
             use_patches(model)
+            keep_freed_memory()
         self.optimiser, self._schedule = optimiser_for(model, schedule, device), schedule
         self.average = Average(model, schedule.ema) if schedule.ema else None
         self._network: nn.Module = model

@@ -160,7 +160,7 @@ def _on_every_node(visit: _Visit) -> list[Diagnosis]:
     here = ray.get_runtime_context().get_node_id()
     pending = {}
     for node in sorted((node for node in ray.nodes() if node["Alive"]), key=lambda node: node["NodeID"] != here):
-        name = f"{node['NodeManagerAddress']} ({node['NodeID'][:6]})"
+        name = f"{node['NodeManagerAddress']} ({node['NodeID'][-6:]})"
         gpus = node["Resources"].get("GPU", 0)
         theirs = _Visit(visit.settings, visit.probe, visit.versions, name, node["NodeID"] == here, gpus)
         look = ray.remote(num_cpus=0, max_calls=1, max_retries=0, label_selector=cluster.on_node(node["NodeID"]))

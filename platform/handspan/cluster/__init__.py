@@ -26,15 +26,3 @@ __all__ = [
     "uses_gpus",
     "waiting_for",
 ]
-
-
-def has_gpus(*, on_this_node: bool = False) -> bool:
-    return uses_gpus("auto", on_this_node=on_this_node)
-
-
-def nodes() -> list:
-    return list(capacity().living)
-
-
-def autoscaling_limits() -> None:
-    return None

@@ -39,6 +39,7 @@ def connected(
     address = _reachable(settings.ray_address) if settings.ray_address else None
     if address is None:
         ray_internals.keep_on_loopback()
+    ray_internals.skip_chatter()
     import ray
 
     if ray.is_initialized():
@@ -84,7 +85,9 @@ def waiting_for(cpus: float, gpus: float) -> str:
 
     wanted = {name: count for name, count in (("GPU", gpus), ("CPU", cpus)) if count}
     free, total = ray.available_resources(), ray.cluster_resources()
-    amounts = [f"{n:g} {key}s ({free.get(key, 0):g} of {total.get(key, 0):g} free)" for key, n in wanted.items()]
+    amounts = [
+        f"{n:g} {key}{'s' * (n != 1)} ({free.get(key, 0):g} of {total.get(key, 0):g} free)" for key, n in wanted.items()
+    ]
     until = "the autoscaler starts nodes" if capacity().rentable else "other jobs end or lost nodes return"
     return f"waiting for {' and '.join(amounts)} until {until}; see `ray status`"
 

@@ -26,6 +26,12 @@ _PRIVATE_SETTINGS = {
     "RAY_TRAIN_METRICS_ENABLED": "0",
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
 }
+_CHATTER = (
+    "Reporting training result",
+    "exclude_resources",
+    "has constructor arguments in the object store",
+    "Found (credentials|endpoint) ",  # boto3's, since Ray Train lowers the root logger's level
+)
 # Handlers only await, so Serve's extra threads would add nothing but hand-overs.
 _SERVE_TUNING = {
     "RAY_SERVE_PROXY_USE_GRPC": "1",
@@ -38,6 +44,11 @@ _SERVE_TUNING = {
 def keep_on_loopback() -> None:
     """On any system, this setting means one node with every port on loopback."""
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+
+
+def skip_chatter() -> None:
+    """Keeps out of the driver's log what Ray's own processes say on every run. Ray reads this on import."""
+    os.environ.setdefault("RAY_DEDUP_LOGS_SKIP_REGEX", "|".join(_CHATTER))
 
 
 def tune_serve() -> None:

@@ -134,6 +134,7 @@ class Driver:
                 from handspan.training.ray_train import run_on_ray
 
                 names, placement = (str(self._recipe.run.name), name), place(train, cluster.capacity(), at_once)
+                self._settings = replace(self._settings, device="cuda" if placement.gpu else "cpu")  # for scoring
                 run_on_ray(job, names, placement, train.max_failures, self._folder / "ray", report, self.stop)
             else:
                 run_here(job, train, report, self.stop, at_once)

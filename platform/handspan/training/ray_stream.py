@@ -7,7 +7,6 @@ reserved theirs, so no other job can starve it.
 """
 
 import pickle
-import warnings
 from collections.abc import Iterator
 
 import cv2
@@ -36,7 +35,6 @@ def batches_on_ray(stream: BatchStream, done: int, columns: range, loaders: int,
     cluster.configure_data(dataset.context)
     dataset.context.target_max_block_size = 1
     ray_internals.bound_in_flight(dataset.context, readers, loaders * _TASKS_PER_LOADER)
-    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # it is the only way to set max_restarts
     for operator, size, arguments in ((ReadRowGroups, readers, (done, columns)), (CropAndAugment, loaders, ())):
         dataset = dataset.map_batches(
             operator,
@@ -44,7 +42,6 @@ def batches_on_ray(stream: BatchStream, done: int, columns: range, loaders: int,
             fn_constructor_args=(shared, *arguments),
             compute=ray.data.ActorPoolStrategy(size=size, max_tasks_in_flight_per_actor=_TASKS_PER_LOADER),
             num_cpus=0,
-            max_restarts=0,  # one that dies counts as a lost worker
             label_selector=cluster.this_node(),
         )
     dataset.set_name(name)
