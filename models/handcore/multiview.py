@@ -18,7 +18,7 @@ from handcore.detector import centre_distance, xys_of
 from handcore.errors import InputError
 from handcore.estimator import Prediction
 from handcore.hints import MIN_SCORE, Hints
-from handcore.pipeline import accepted, detected_request, is_hand
+from handcore.pipeline import accepted, detected_request
 from handcore.requests import CropRequest, checked_image
 from handcore.skeleton import Side, bone_lengths, other_side, tight_box
 from handcore.tracker import Networks
@@ -31,6 +31,7 @@ _FEW_CAMERAS = 3  # up to this many, each is cropped twice
 _ROUNDS = 3  # of cropping and triangulating
 _SETTLED_MM = 18.0  # joints that moved less than this were framed well enough
 _SAME_HAND_MM = 40.0
+_PRESENCE = 0.5
 _SAME_BOX = 0.5  # in hand sizes
 _SEARCH_EVERY = 5  # moments
 _TRACK_REACH_MM = 400.0
@@ -106,7 +107,7 @@ class RigTracker:
             requests = self._requests(joints_mm)
             side, predictions = self._likelier_side([request for _, request in requests], side)
             pairs = zip(requests, predictions, strict=True)
-            views = [View(camera, one.hand) for (camera, _), one in pairs if is_hand(one, self._pose)]
+            views = [View(camera, one.hand) for (camera, _), one in pairs if shows_hand(one)]
             fit = fit_of(views, side, bones_mm, asked={camera.name for camera, _ in requests})
             if not (fit and fit.is_3d) or fit.distance_mm(joints_mm) < _SETTLED_MM:
                 break
@@ -127,7 +128,7 @@ class RigTracker:
         tried, votes = {}, {}
         for one in (side, other_side(side)):
             tried[one] = self._pose.estimate([request.as_side(one, {}) for request in requests])
-            votes[one] = sum(np.tanh(prediction.side_logit / 2) for prediction in tried[one])
+            votes[one] = sum(prediction.hand.side_score - 0.5 for prediction in tried[one])
             if votes[one] >= 0:
                 break
         side = max(votes, key=votes.__getitem__)
@@ -156,9 +157,11 @@ class RigTracker:
     def _detected(self, camera: Calibration, fits: Sequence[Fit]) -> Iterator[View]:
         rgb, hints = self._pictures[camera], Hints.of(intrinsics=camera, min_score=self._min_score)
         known = [xys_of(tight_box(camera.project(fit.joints_mm))) for fit in fits if camera.sees(fit.joints_mm)]
-        found = self._detector.find(rgb, known)[: 2 * self._most]
-        predictions = self._pose.estimate([detected_request(rgb, one, hints, self._pose) for one in found])
-        return (View(camera, one.hand) for one in accepted(predictions, hints, self._pose))
+        found = self._detector.search(rgb, known)[: 2 * self._most]
+        predictions = self._pose.estimate(
+            [detected_request(rgb, one, hints, self._pose, self._detector) for one in found]
+        )
+        return (View(camera, one.hand) for one in accepted(predictions, hints))
 
     def _nearest(self, fit: Fit) -> _Track | None:
         """Of the tracks of its side that have no hand yet in this moment."""
@@ -174,6 +177,11 @@ class RigTracker:
         if fit.is_3d:
             track.bones_mm.append(bone_lengths(fit.free_mm))
         return track
+
+
+def shows_hand(prediction: Prediction) -> bool:
+    """For a crop where a hand is expected, which needs less proof than one that the detector proposes."""
+    return prediction.presence is None or prediction.presence >= _PRESENCE
 
 
 def _explains(fit: Fit, view: View) -> bool:

@@ -9,7 +9,7 @@ from handcore.calibration import Calibration
 from handcore.crop import Crop
 from handcore.estimator import PoseEstimator
 from handcore.hand import Hand
-from handcore.pipeline import is_hand
+from handcore.multiview import shows_hand
 from handcore.requests import CropRequest
 from handcore.skeleton import WRIST, Side, hand_length_of
 from handcore.triangulation import View
@@ -45,7 +45,7 @@ def from_one_camera(pose: PoseEstimator, rgb: np.ndarray, camera: Calibration, h
     """The mean over augmented crops, if they all show a hand of that side and agree on its joints."""
     crops = [Crop.along(hand.joints_px, camera.camera, pose.crop, *how) for how in _AUGMENTATIONS]
     predictions = pose.estimate([CropRequest.of(crop, crop.pixels(rgb), hand.side, {}) for crop in crops])
-    if not all(is_hand(one, pose) and one.side_logit > 0 for one in predictions):
+    if not all(shows_hand(one) and one.hand.side_score > 0.5 for one in predictions):
         return None
     points = np.array([View(Calibration("", camera.camera), one.hand).points_mm for one in predictions])
     distances = np.linalg.norm(points.mean(axis=1), axis=-1)

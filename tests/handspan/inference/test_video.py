@@ -29,8 +29,8 @@ FRAMES = [frame((RED, 100 + 4 * at, 120)) for at in range(45)]
 
 @pytest.fixture(autouse=True)
 def model(monkeypatch):
-    monkeypatch.setattr(handspan, "load", lambda _: puppets.predictor())
-    monkeypatch.setattr("handspan.inference.predicting.on_onnx", lambda predictor: predictor)
+    monkeypatch.setattr(handspan, "load", lambda *_, **__: puppets.predictor())
+    monkeypatch.setattr("handspan.inference.predicting.on_onnx", lambda predictor, _: predictor)
 
 
 def filmed(path, frames=FRAMES, times_ms=None, codec="libx264", sound_s=0, aspect=None, rate=25, **options):
