@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from handcore.errors import InputError
+from handnets import plugins
 from handspan.cluster import ray_internals
 from handspan.cluster.sizes import Capacity
 from handspan.env import release
@@ -163,11 +164,12 @@ def _join(address: str, logs: dict[str, Any]) -> None:
     import ray
 
     # Workers must run the driver's code, not whichever copy is installed on their node.
-    packages = [str(folder) for folder in release.package_folders()]
+    outside, variables = plugins.for_workers()
+    code = {"py_modules": [str(place) for place in (*release.package_folders(), *outside)]}
     try:
         ray.init(
             address=address,
-            runtime_env=None if "py_modules" in ray_internals.job_runtime_env() else {"py_modules": packages},
+            runtime_env={"env_vars": variables} | ({} if "py_modules" in ray_internals.job_runtime_env() else code),
             **logs,
         )
     except (ConnectionError, ray.exceptions.AuthenticationError) as error:

@@ -29,6 +29,7 @@ _PRIVATE_SETTINGS = {
 _CHATTER = (
     "Reporting training result",
     "exclude_resources",
+    "Task MapWorker.* killed by `ray.kill`",  # as a stream is left before its end
     "has constructor arguments in the object store",
     "Found (credentials|endpoint) ",  # boto3's, since Ray Train lowers the root logger's level
 )

@@ -15,6 +15,7 @@ import ray
 import ray.data
 
 from handdata.batches import Batch
+from handnets.loop.memory import keep_freed_memory
 from handspan import cluster
 from handspan.cluster import ray_internals
 from handspan.training.stream import BatchStream
@@ -64,6 +65,7 @@ class ReadRowGroups:
 class CropAndAugment:
     def __init__(self, shared: list[ray.ObjectRef]) -> None:
         cv2.setNumThreads(1)
+        keep_freed_memory()
         self._stream = ray.get(shared[0])
 
     def __call__(self, block: Batch) -> Batch:
