@@ -39,6 +39,6 @@ def tune(
         print_text(result["table"])
         print_text(f"Winner   trial {result['winner']}, {'in' if out else 'registered as'} {result['model']}")
         print_text(f"Recipe   {result['recipe']}")
-        print_text(f"Tables   {result['files']['table.md']}, .csv and .tex, with plot.png")
+        print_text(f"Tables   {result['files']['table.md']}, .csv, .tex and .html, with plot.png")
         if settings.use_mlflow:
             print_text(f"MLflow   {how_to_open(settings)}")
