@@ -19,10 +19,10 @@ from handdata.protocols import PROTOCOLS, score
 from handdata.sample import Sample
 from handdata.walk import Walk, crop_requests_of, track_order
 from handspan.env.settings import Settings
+from handspan.evaluation.tables import Table
 from handspan.export.runtimes import on_onnx
 from handspan.store.datasets import Store
 from handspan.store.reading import read_rows
-from handspan.tuning.tables import Table
 
 _REPEATS = 5  # of each blind policy, with other phases and draws; and of the timing
 _COLUMNS = ("mpjpe_mm", "accel_mm", "fine_share", "compute_share", "ms_per_frame")

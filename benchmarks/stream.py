@@ -1,13 +1,15 @@
 """Rows a second that the training stream gives a consumer that does nothing, and the memory that it takes.
 
-For each recipe, one core's rate in a plain loop alternates with Ray's rate on every core. With RAY_ADDRESS set, each
-node of that cluster that has CPUs runs one worker's share, and storage must be shared.
+For each recipe, one core's rate in a plain loop alternates with Ray's rate on every core; `share` is Ray's rate over
+the cores times one core's. `every_core` is that loop on all of this machine's cores at once, which shows how far the
+hardware itself scales. With RAY_ADDRESS set, each node that has CPUs runs one worker's share, from shared storage.
 
     python benchmarks/stream.py [--source mhp FOLDER] [--recipes scat ace-stb:gate] [--seconds 8]
 """
 
 import argparse
 import json
+import multiprocessing
 import re
 import time
 from collections.abc import Iterable
@@ -142,7 +144,9 @@ def main() -> None:
             with cluster.connected(Settings.from_environment()):
                 rate, memory, cores = on_ray(stream, options.warm, options.seconds)
             core, cores = (before + one_core(stream, options.seconds / 4)) / 2, options.cores or cores
-            result = {"one_core": round(core, 1), "cores": cores, "on_ray": round(rate, 1)}
+            with multiprocessing.Pool(cores) as pool:
+                every = sum(pool.starmap(one_core, [(stream, options.seconds / 2)] * cores))
+            result = {"one_core": round(core, 1), "every_core": round(every, 1), "on_ray": round(rate, 1)}
             if options.loader:
                 result["data_loader"] = round(data_loader(data, stream, cores, options.seconds / 2), 1)
             print(json.dumps({"recipe": name, **result, "share": round(rate / (cores * core), 2), "gb": memory}))

@@ -1,4 +1,4 @@
-"""Keeping a CPU step's memory for the next step."""
+"""Keeping one step's memory for the next."""
 
 import ctypes
 import platform
@@ -10,7 +10,7 @@ _THREAD_HEAP_BYTES = 64 * 2**20
 def keep_freed_memory() -> None:
     """For the rest of the process.
 
-    glibc gives large blocks back to the system, so every step would fault all its activations in again, page by page.
+    glibc gives large blocks back to the system, so every step would fault all its arrays in again, page by page.
     The padding keeps the heaps of other threads than the main one, such as the one in which Ray trains.
     """
     if platform.libc_ver()[0] == "glibc":

@@ -17,7 +17,7 @@ import yaml
 Value = TypeVar("Value")
 
 HEAD_NODE = "node:__internal_head__"  # the resource that only the head has
-_SCHEDULER_TURN_S = 0.1
+_SCHEDULER_REST_S = 0.25  # a full queue lasts longer, and each turn costs about 8 ms
 # Ray takes one checkpoint from the workers each time that it polls them, and only then sees an error.
 _TRAIN_SETTINGS = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5"}
 _WITH_DASHBOARD = {"RAY_TRAIN_ENABLE_STATE_TRACKING": "1"}  # or its Train view is empty
@@ -175,7 +175,7 @@ def bound_in_flight(context: Any, first: int, last: int) -> None:
 
         def max_task_output_bytes_to_read(self, op: Any) -> None:
             if not op.input_dependencies and not any(one.get_active_tasks() for one in self._topology):
-                time.sleep(_SCHEDULER_TURN_S)
+                time.sleep(_SCHEDULER_REST_S)
 
     context.set_config(policies.ENABLED_BACKPRESSURE_POLICIES_CONFIG_KEY, [Bounded])
     context._max_num_blocks_in_streaming_gen_buffer = None  # or a task would hand over only two blocks in a turn

@@ -53,6 +53,7 @@ def batches_on_ray(stream: BatchStream, done: int, columns: range, loaders: int,
 
 class ReadRowGroups:
     def __init__(self, shared: list[ray.ObjectRef], done: int, columns: range) -> None:
+        keep_freed_memory()
         self._stream, self._done, self._columns = ray.get(shared[0]), done, columns
 
     def __call__(self, block: Batch) -> Iterator[dict[str, list[bytes]]]:
