@@ -6,12 +6,13 @@ Only these are ever imported. A stored model names its kind, and never code to r
 import json
 import os
 import sys
-from collections.abc import Iterator
 from dataclasses import astuple, dataclass, is_dataclass
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import resolve_name
+from types import ModuleType
 from typing import Any
 
 from handcore.errors import InputError
@@ -26,7 +27,7 @@ _HANDED = "HANDSPAN_DRIVERS_PLUGINS"  # what the driver found, for a cluster's w
 class Provider:
     group: str
     name: str  # the model's kind, or the reader's format
-    target: str  # MODULE, or MODULE:ATTRIBUTE
+    target: str  # MODULE:ATTRIBUTE, where the attribute may be empty
     package: str | None = None  # the installed distribution; a module on trial has none
     version: str | None = None
 
@@ -90,13 +91,7 @@ def provider_of(group: str, name: str) -> Provider | None:
 def providers() -> list[Provider]:
     if _HANDED in os.environ:
         return [Provider(*values) for values in json.loads(os.environ[_HANDED])]
-    from importlib.metadata import entry_points
-
-    found, points = [one for path in try_out() for one in _offered_by(path)], entry_points()
-    for point in (point for group in (MODELS, READERS) for point in points.select(group=group)):
-        target = ":".join(filter(None, [point.module, point.attr]))
-        found.append(Provider(point.group, point.name, target, point.dist.name, point.dist.version))  # type: ignore[union-attr]
-    return found
+    return [*(one for path in try_out() for one in _offered_by(path)), *_installed(tuple(sys.path))]
 
 
 def for_workers() -> tuple[list[Path], dict[str, str]]:
@@ -118,10 +113,8 @@ def is_settings(candidate: Any) -> bool:
 def _located(text: str) -> Path:
     path = Path(text).expanduser()
     for candidate in (path, Path(f"{path}.py")):
-        if (
-            candidate.stem.isidentifier()
-            and (candidate / "__init__.py" if candidate.suffix != ".py" else candidate).is_file()
-        ):
+        code = candidate if candidate.suffix == ".py" else candidate / "__init__.py"
+        if candidate.stem.isidentifier() and code.is_file():
             return candidate.absolute().parent.resolve() / candidate.name
     raise InputError(f"the plugin '{text}' must be a .py file or a package's folder, with a name that can be imported")
 
@@ -133,22 +126,31 @@ def _place_of(module: str) -> Path | None:
     return Path(place).parent.resolve() / Path(place).name if place else None
 
 
+@cache
+def _installed(search_path: tuple[str, ...]) -> list[Provider]:
+    """Kept for each `sys.path`, since it reads every package's metadata."""
+    from importlib.metadata import entry_points
+
+    points = entry_points()
+    return [
+        Provider(group, one.name, f"{one.module}:{one.attr or ''}", one.dist.name, one.dist.version)
+        for group in (MODELS, READERS)
+        for one in points.select(group=group)
+        if one.dist
+    ]
+
+
 def _offered_by(path: Path) -> list[Provider]:
-    from_here = list(_contents(path.stem))
-    if not from_here:
-        raise InputError(
-            f"the plugin {path} has no model and no reader. "
-            "It needs a dataclass with `kind` and `build`, or ORIGIN and read(source)."
-        )
-    return from_here
-
-
-def _contents(name: str) -> Iterator[Provider]:
     """The settings and readers that a module defines or, from its own package, imports."""
-    module = import_module(name)
-    for attribute, value in [("", module), *vars(module).items()]:
-        target = f"{name}:{attribute}".rstrip(":")
-        if is_settings(value) and not value.__module__.startswith("handnets."):
-            yield Provider(MODELS, value.kind, target)
-        elif isinstance(value, type(module)) and not value.__name__.startswith("handspan.") and is_reader(value):
-            yield Provider(READERS, value.ORIGIN.format, target)
+    module, found = import_module(path.stem), []
+    for value in (module, *vars(module).values()):
+        if is_settings(value):
+            found.append(Provider(MODELS, value.kind, f"{value.__module__}:{value.__qualname__}"))
+        elif isinstance(value, ModuleType) and is_reader(value):
+            found.append(Provider(READERS, value.ORIGIN.format, f"{value.__name__}:"))
+    if own := [one for one in found if one.module == path.stem]:
+        return own
+    raise InputError(
+        f"the plugin {path} has no model and no reader. "
+        "It needs a dataclass with `kind` and `build`, or ORIGIN and read(source)."
+    )

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from datetime import UTC, datetime
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -71,7 +72,7 @@ def models(limit: _Limit = 20, as_json: Json = False) -> None:
     from handspan.registry.listing import listed
 
     with quiet_stdout():
-        entries, versions = listed(Settings.from_environment())
+        entries, versions = listed(Settings.from_environment()) if find_spec("pyarrow") else ([], [])  # a light install
     own = []
     for name in builtin.NAMES:
         with suppress(FileNotFoundError), builtin.files_of(name) as folder, cards.opened(folder) as card:

@@ -16,6 +16,7 @@ from handnets.catalog import MODELS
 from handnets.packaging.folder import Part, save_model
 from handspan.config.campaign import load_campaign
 from handspan.config.loading import load_recipe
+from handspan.readers import reader_for
 from helpers import ROOT, write
 
 EXAMPLE = ROOT / "examples/plugin"
@@ -34,8 +35,8 @@ def test_a_model_and_a_reader_on_trial_are_tuned_in_local_processes(cli, tmp_pat
     assert (code, out) == (0, "mine@1: 12 rows (8 train, 4 val), 0 skipped\n"), err
 
     # The second variant diverges, and the third kills its process.
-    fatal = "import dataclasses, multiprocessing, os, tiny_model\n"
-    fatal += "@dataclasses.dataclass(frozen=True)\nclass Fatal(tiny_model.TinySettings):\n    kind: str = 'fatal'\n"
+    fatal = "import dataclasses, multiprocessing, os\nfrom tiny_model import TinySettings\n"
+    fatal += "@dataclasses.dataclass(frozen=True)\nclass Fatal(TinySettings):\n    kind: str = 'fatal'\n"
     fatal += "    def build(self, fresh):\n"
     fatal += "        return os._exit(9) if multiprocessing.parent_process() else super().build(fresh=fresh)\n"
     variants = {"plain": {}, "wild": {"train.learning_rate": 1e30}, "fatal": {"model.kind": "fatal"}}
@@ -81,6 +82,18 @@ def test_a_plugins_model_replaces_a_recipes_and_has_its_keys_checked(tmp_path):
     assert (ours["crop_size"], theirs) == (96, {"kind": "tiny"})
     with pytest.raises(InputError, match="Did you mean 'channels'"):
         load_recipe(str(EXAMPLE / "tiny.yaml"), {"model.chanels": "[8]"})
+
+
+def test_a_packages_folder_offers_what_it_imports_from_itself_and_goes_to_workers_whole(tmp_path):
+    for name, source in (("net", MODEL), ("labels", READER)):
+        write(tmp_path / f"my_hands/{name}.py", source.read_text())
+    folder = write(tmp_path / "my_hands/__init__.py", "from . import labels\nfrom .net import TinySettings").parent
+    plugins.try_out(f"{folder}/")
+    assert (MODELS["tiny"].__module__, reader_for("NPZ").__name__) == ("my_hands.net", "my_hands.labels")
+    code, variables = plugins.for_workers()
+    assert code == [folder]
+    os.environ |= variables | {plugins.TRIED: "/a/path/on/the/drivers/machine"}
+    assert MODELS["tiny"].__module__ == "my_hands.net"
 
 
 SETTINGS = "import dataclasses\n@dataclasses.dataclass\nclass S:\n    kind: str = '{}'\n    def build(self): ...\n"
