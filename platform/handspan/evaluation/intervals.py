@@ -68,8 +68,11 @@ def interval(term: np.ndarray, units: Units, *, share: bool = False) -> Interval
     pulls = _pulls(sums, counts)
     if (blocks := _block_count(pulls, units.kind == "groups")) < len(pulls):
         starts = np.arange(blocks) * len(pulls) // blocks
-        pulls = _pulls(np.add.reduceat(sums, starts), np.add.reduceat(counts, starts))
-    t, squares = float(stdtrit(blocks - 1, 0.975)), float(pulls @ pulls)
+        sums, counts = np.add.reduceat(sums, starts), np.add.reduceat(counts, starts)
+        pulls = _pulls(sums, counts)
+    weights = counts.sum(axis=1) / counts.sum()
+    freedom = max(1 / (weights @ weights) - 1, 1)  # units of unequal sizes count as fewer
+    t, squares = float(stdtrit(freedom, 0.975)), float(pulls @ pulls)
     error = math.sqrt(squares * (blocks - 1) / blocks)
     if share:
         trials = min(mean * (1 - mean) / error**2, rows.sum()) if error > 1e-12 else blocks

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic_core import from_json
 
 from handcore.errors import InputError
 from handcore.skeleton import JOINTS, WRIST
@@ -24,10 +23,11 @@ from handspan.store.checks import unit_problem
 from handspan.store.datasets import Dataset, Reference
 from handspan.store.pictures import dumped_stem
 
-SUFFIXES = (".jsonl", ".ndjson", ".json")
+_SUFFIXES = (".jsonl", ".ndjson", ".json", ".txt", ".csv")  # the last, to say what is wrong with it
 _SHAPES = {"joints_px": (JOINTS, 2), "joints_mm": (JOINTS, 3), "wrist_mm": (3,)}
 _EXAMPLE = '{"id": 0, "hands": [{"joints_mm": [[x, y, z], ...]}]}'
 _HANDS_CHECKED = 200
+_FARTHEST = 1e9  # a joint beyond it counts as not given
 
 Offer = tuple[list[int], np.ndarray]  # the places of some rows, and of the hands that may answer for them
 
@@ -45,7 +45,7 @@ class PredictionsFile:
     name: str
     hands: Answers
     lines: list[_Line]
-    makers: frozenset[str]  # the models that its lines name
+    makers: frozenset[str]  # the models that its lines name, or else its own name
 
     @classmethod
     def read(cls, path: Path) -> "PredictionsFile":
@@ -66,11 +66,11 @@ class PredictionsFile:
             raise InputError(f"{path} is empty: give a line for each row, such as {_EXAMPLE}")
         px, mm, wrists = (np.reshape(one, (-1, *shape)) for one, shape in zip(columns, _SHAPES.values(), strict=False))
         for values in (px, mm, wrists):
-            values[~np.isfinite(values).all(axis=-1)] = np.nan
+            values[~(np.abs(values) < _FARTHEST).all(axis=-1)] = np.nan
         mm -= np.where(np.isnan(wrists), 0, np.nan_to_num(mm[:, WRIST]))[:, None]
         hands = Answers(px, mm, wrists, *(np.array(one, object) for one in columns[3:]))
         _check_units(path, hands)
-        return cls(str(path), hands, lines, frozenset(makers - {""}))
+        return cls(str(path), hands, lines, frozenset(makers - {""} or {path.stem}))
 
     def require_fit(self, tasks: Sequence[Task]) -> None:
         """Refuses what would be scored wrongly in silence."""
@@ -118,10 +118,7 @@ class PredictionsFile:
 
 
 def is_predictions_file(name: str) -> bool:
-    path = Path(name).expanduser()
-    return not name.startswith("models:") and (
-        path.is_file() or (path.suffix.lower() in SUFFIXES and not path.is_dir())
-    )
+    return name.lower().endswith(_SUFFIXES) and not (name.startswith("models:") or Path(name).expanduser().is_dir())
 
 
 def write_predictions(path: Path, answered: Sequence[tuple[Task, Answers, list[Offer]]], maker: dict[str, str]) -> None:
@@ -187,7 +184,7 @@ def _names(data: str | None, dataset: Dataset) -> bool:
 
 def _record(text: str) -> dict[str, Any]:
     try:
-        record = from_json(text)
+        record = json.loads(text)
     except ValueError:
         record = None
     if not isinstance(record, dict):

@@ -11,7 +11,7 @@ from handcore.skeleton import JOINT_NAMES
 from handdata import sheets
 from handspan.evaluation.comparison import Comparison, data_title, table_of
 from handspan.evaluation.results import Result
-from handspan.evaluation.tables import Cell, Measured, Table, html_page
+from handspan.evaluation.tables import Cell, Measured, Table, html_page, in_markdown
 from handspan.store.pictures import Pictures
 
 _PICTURES = 6
@@ -28,7 +28,7 @@ def report_text(comparison: Comparison, suffix: str, scores: Sequence[str] = ())
     tables, notes = comparison.tables(scores), [_METHOD, *comparison.notes]
     if suffix == ".md":
         parts = [f"## {heading}\n\n{table.markdown()}" for heading, table in tables.items()]
-        return "\n".join([*parts, Table(["Notes"], [[note] for note in notes]).markdown()])
+        return "\n".join([*parts, "".join(f"- {in_markdown(note)}\n" for note in notes)])
     if suffix == ".tex":
         comments = "".join(f"% {' '.join(note.split())}\n" for note in notes)
         return comments + "\n".join(f"% {heading}\n{table.latex()}" for heading, table in tables.items())

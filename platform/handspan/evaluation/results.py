@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +67,11 @@ class Result:
     @cached_property
     def estimates(self) -> dict[str, Estimate]:
         return estimates(self.scores, self.task.units)
+
+    def only(self, kept: np.ndarray) -> "Result":
+        """With errors over these rows alone."""
+        confidence = confidence_scores([*compress(self.predictions, kept)], [*compress(self.task.samples, kept)])
+        return replace(self, scores=self.scores.only(kept), extras=self.extras | confidence)
 
     def to_json(self) -> dict[str, Any]:
         dataset = self.task.dataset
@@ -147,7 +152,7 @@ def evaluate_all(entrants: Sequence[Entrant], tasks: Sequence[Task], settings: S
 def on_shared_rows(results: Sequence[Result]) -> list[Result]:
     """One task's results, over the rows that none of them missed."""
     kept = ~np.any([result.scores.missed for result in results], axis=0)
-    return [replace(result, scores=result.scores.only(kept)) for result in results]
+    return [result.only(kept) for result in results]
 
 
 def own_labels(entrant: Entrant, task: Task) -> np.ndarray:
@@ -184,7 +189,7 @@ def _without_own_labels(results: list[Result], entrants: Sequence[Entrant]) -> l
     if kept.all():
         return results
     say(f"note: {(~kept).sum()} rows of {task.dataset} have a scored model's own labels, and are left out")
-    return [replace(result, scores=result.scores.only(kept)) for result in results]
+    return [result.only(kept) for result in results]
 
 
 def _offered(entrant: Entrant, task: Task, settings: Settings) -> Offered:

@@ -53,7 +53,8 @@ def _table(result: Result, model: str, as_csv: bool) -> pa.Table:
 
     def array(values: Any) -> pa.Array:
         if isinstance(values, list):
-            values = [_safe(value, as_csv) if isinstance(value, str) else value for value in values]
+            safe = {value: _safe(value, as_csv) for value in set(values) if isinstance(value, str)}
+            values = [safe.get(value, value) for value in values]
         return pa.array(values, from_pandas=True)
 
     return pa.table({name: array(values) for name, values in columns.items()})

@@ -66,8 +66,7 @@ class Table:
 
     def markdown(self) -> str:
         def line(cells: Sequence[Cell]) -> str:
-            texts = (re.sub(r"([\\|<>`*\[\]])", r"\\\1", _text(c)) if isinstance(c, str) else _text(c) for c in cells)
-            return "| " + " | ".join(texts) + " |\n"
+            return "| " + " | ".join(in_markdown(c) if isinstance(c, str) else _text(c) for c in cells) + " |\n"
 
         return "".join([line(self.header), "|" + " --- |" * len(self.header) + "\n", *map(line, self.rows)])
 
@@ -126,6 +125,10 @@ class Table:
     def _of_text(self) -> list[bool]:
         """The columns that are set to the left."""
         return [not at or all(isinstance(row[at], str) for row in self.rows) for at in range(len(self.header))]
+
+
+def in_markdown(text: str) -> str:
+    return re.sub(r"([\\|<>`*\[\]])", r"\\\1", _text(text))
 
 
 def html_page(title: str, parts: Iterable[str]) -> str:

@@ -68,8 +68,8 @@ def to_table(rows: Sequence[Row]) -> pa.Table:
 
 def to_rows(table: pa.Table) -> list[Row]:
     """Rows of a table; their regions are empty if it has only the label columns."""
-    arrays = {
-        name: table[name].combine_chunks().flatten().to_numpy().astype(float).reshape(-1, *shape)
+    arrays = {  # to_numpy() would import pandas, which takes longer than reading most datasets' labels
+        name: np.from_dlpack(table[name].combine_chunks().flatten()).astype(float).reshape(-1, *shape)
         for name, shape in _SHAPES.items()
         if name in table.column_names
     }

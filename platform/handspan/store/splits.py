@@ -36,16 +36,17 @@ class Carver:
 
     _rows: _Rows = field(default_factory=Counter)
     _stated: bool = False
-    _trainable: bool = False  # boxes alone are only scored, so none is held out
+    _boxes_alone: set[bool] = field(default_factory=set)  # such a source is only scored, so none of it is held out
 
     def see(self, item: Item) -> None:
         self._stated |= item.sample.split == "val"
         if item.sample.split == "train" and not self._stated:
             self._rows[_key(item)] += 1
-            self._trainable = self._trainable or not item.sample.is_box_alone
+            if item.sample.has_hand:
+                self._boxes_alone.add(item.sample.is_box_alone)
 
     def validation(self) -> Validation:
-        if self._stated or not self._trainable:
+        if self._stated or not self._rows or self._boxes_alone == {True}:
             return Validation()
         if all(moment is None for _, moment in self._rows):
             return Validation(carve({group for group, _ in self._rows}))

@@ -2,6 +2,7 @@ import json
 import re
 import shutil
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +13,18 @@ from handcore.estimator import Prediction
 from handcore.hand import Hand
 from handspan.evaluation.submission import BENCHMARKS, write_submission
 from handspan.readers import synthetic
-from helpers import ingest_here, ingested, right_hand, rows_of, samples_of
+from helpers import (
+    TINY,
+    ingest_here,
+    ingested,
+    mlflow,
+    registered,
+    right_hand,
+    rows_of,
+    samples_of,
+    tiny_model,
+    trained_on,
+)
 
 
 @pytest.fixture
@@ -107,3 +119,42 @@ def test_fingertips_are_scored_by_their_own_protocol_only(cli, refused, model_fo
     assert "support: dexter" in refused("evaluate", model_folder, "--data", "data")
     result = json.loads(cli("evaluate", model_folder, "--data", "data", "--protocol", "dexter", "--json")[1])
     assert (len(result["per_joint"]), len(result["pck"]["thresholds"])) == (5, 15)
+
+
+def test_a_split_without_labels_is_passed_over_and_all_takes_every_split(cli, model_folder, tmp_path):
+    trees.freihand(tmp_path, [0, 1], 2, "evaluation", labelled=False)
+    dataset = ingested("freihand", trees.freihand(tmp_path, [0, 1, 2], 3))
+    assert "test" in dataset.manifest.counts
+    result = json.loads(cli("evaluate", model_folder, "--data", "data", "--json")[1])
+    assert result["data"] == "data@1:val"
+    result = json.loads(cli("evaluate", model_folder, "--data", "data:all", "--json")[1])
+    assert (result["data"], result["samples"], result["unlabelled"]) == ("data@1", 3, 2)
+
+
+def test_an_evaluation_is_a_run_linked_to_its_version_and_own_labels_are_not_logged_as_accuracy(cli, clips):
+    version = registered(tiny_model(), lineage := trained_on())
+    ingest_here(synthetic.read(3), replace(synthetic.ORIGIN, labelled_by=lineage.labeller("renamed")), "own", "test")
+    out = cli("evaluate", version, "--data", "clips", "--data", "own", "--json")[1]
+    fair, own = json.loads(out)["results"]
+    stored = mlflow().get_model_version("hand", "1")
+    run, agreed = (mlflow().get_run(stored.tags[f"evaluation/{name}/1/test/default"]) for name in ("clips", "own"))
+    assert (run.data.tags["handspan.model"], run.data.tags["handspan.training_run"]) == (version, stored.run_id)
+    assert (run.info.status, run.inputs.dataset_inputs[0].dataset.name) == ("FINISHED", "clips@1:test")
+    logged = [run.data.metrics[key] for key in ("mpjpe_mm", "low/mpjpe_mm", "high/mpjpe_mm")]
+    assert logged == [fair["mpjpe_mm"], *fair["intervals"]["mpjpe_mm"]]
+    assert (own["mpjpe_mm"], agreed.data.metrics.get("mpjpe_mm")) == (None, None)
+    assert agreed.data.metrics["agreement/mpjpe_mm"] == own["agreement"]["mpjpe_mm"]
+
+
+def test_a_recipes_batch_is_drawn_as_its_keys_augment_it(cli, refused, hands, tmp_path):
+    def drawn(*arguments):
+        keys = [word for key in TINY for word in ("--set", key)]
+        code, _, err = cli(
+            "data", "show", "--recipe", "demo", *keys, *arguments, "--rows", 6, "--out", tmp_path / "a.png"
+        )
+        assert code == 0, err
+        return (tmp_path / "a.png").read_bytes()
+
+    assert drawn("hands") == drawn("hands") != drawn("hands", "--set", "data.augment.rotation_deg=170")
+    assert drawn() != drawn("hands")
+    assert "--recipe" in refused("data", "show", "--out", tmp_path / "a.png")

@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 
+import pytest
 import torch
 
 import handspan
@@ -41,6 +42,8 @@ def test_promotion_compares_refuses_and_rolls_back(cli, refused):
     assert champion() == middling
     assert score["data"] == "few@1:val"
     assert score["candidate"] > score["champion"] + 300
+    assert score["difference"] == pytest.approx(score["candidate"] - score["champion"])
+    assert 300 < score["interval"][0] < score["difference"] < score["interval"][1]
     assert "not finite" in refused("promote", broken, "--force")
     assert champion() == middling
     assert (cli("promote", good)[0], cli("promote", good)[0], champion()) == (0, 0, good)
@@ -65,6 +68,10 @@ def test_a_score_on_the_candidates_own_training_data_promotes_nothing(cli):
         code, _, error = cli("promote", candidate, *arguments)
         assert code == 1 and "trained on part of few@1:val" in error, error
     assert cli("promote", candidate, "--force")[0] == 0
+
+    origin = replace(synthetic.ORIGIN, labelled_by=handspan.load(candidate).lineage.labeller(candidate))
+    code, _, error = cli("promote", constant(ingest_here(synthetic.read(4, 1), origin, "own", "val")))
+    assert code == 1 and "agreement and not accuracy" in error, error
 
 
 def test_a_candidate_with_no_detector_or_a_worse_one_is_not_promoted(cli, monkeypatch):
