@@ -44,7 +44,7 @@ def entries_of(parts: Parts) -> dict[str, dict[str, Any]]:
     return {
         name: {
             "settings": asdict(part.network.settings),
-            **_provider_of(name, part.network.settings.kind),
+            **_provider_of(name, part.network.settings),
             **PARTS[name].code.facts(part.network),
             "thresholds": asdict(PARTS[name].code.THRESHOLDS) | dict(part.thresholds),
             "lineage": part.lineage.to_json(),
@@ -89,8 +89,9 @@ def _part(folder: Path, name: str, entry: Mapping[str, Any]) -> Part:
     return Part(network.eval(), lineage, entry.get("thresholds", {}), graph if exact else None)
 
 
-def _provider_of(part: str, kind: str) -> dict[str, Any]:
-    provider = plugins.provider_of(plugins.MODELS, kind) if part == cards.POSE and kind not in OWN else None
+def _provider_of(part: str, settings: Any) -> dict[str, Any]:
+    is_outside = part == cards.POSE and settings.kind not in OWN
+    provider = plugins.provider_of(plugins.MODELS, settings.kind) if is_outside else None
     return {"provider": provider.credit()} if provider else {}
 
 
