@@ -190,6 +190,7 @@ class _Classes:
         self._sides = sides_of_classes(self._names.values(), where)
         self._hands = {k for k, name in self._names.items() if "hand" in name.lower() or name in self._sides}
         self._count = int(config.get("kpt_shape", [JOINTS])[0])
+        self._boxes_alone = "names" in config and "kpt_shape" not in config  # as a detection dataset's YAML file is
         self._plain = hands_among((), self._count, "")
         self._layouts = {
             kind: hands_among([*map(str, points)], self._count, str(where))
@@ -200,6 +201,8 @@ class _Classes:
 
     def hands(self, line: str, where: str) -> list[dict[str, Any] | Skip]:
         """Each hand's side, and its joints and box as shares of the picture's size."""
+        if self._boxes_alone and len(cells := line.split()) == 5:
+            return [self._box(str(int(float(cells[0]))), np.array(cells[1:], float).reshape(2, 2), where)]
         kind, box, points = _numbers(line, self._count)
         name = self._names.get(kind, kind)
         layout = self._layouts.get(kind, self._layouts.get(name, self._plain))
@@ -215,6 +218,14 @@ class _Classes:
                 fields = {"side": side or "unknown", "joints_px": joints.px, "confidence": joints.confidence}
                 hands.append(fields | {"box_px": box if len(layout) == 1 else None})
         return hands or [Skip("no hand keypoints", f"{where}: class {name}")]
+
+    def _box(self, kind: str, centre_and_size: np.ndarray, where: str) -> dict[str, Any] | Skip:
+        """If no class is called a hand, all are taken for hands, as gestures are."""
+        (centre, size), name = centre_and_size, self._names.get(kind, kind)
+        if self._hands and kind not in self._hands:
+            return Skip("not a hand", f"{where}: class {name}")
+        box = np.concatenate([centre - size / 2, centre + size / 2])
+        return {"side": self._sides.get(name, "unknown"), "box_px": box, "columns": {"class": name}}
 
 
 def _by_class(value: Any) -> dict[str, Any]:
