@@ -10,6 +10,8 @@ def test_the_cluster_file_fits_rays_schema_and_opens_no_port():
     validate_config(config)
     assert config["auth_mode"] == "token"
     assert "security_group" not in config["provider"]
+    assert not config["docker"]["pull_before_run"]  # a restarted head would pull with an expired login
+    assert "ENV NVIDIA_VISIBLE_DEVICES=all" in (ROOT / "infra/Dockerfile").read_text()
     template = (ROOT / "infra/aws.yaml").read_text()
     for node in config["available_node_types"].values():
         assert f"InstanceProfileName: {node['node_config']['IamInstanceProfile']['Name']}," in template

@@ -151,7 +151,7 @@ def _size(holding_gpu: ExitStack | None) -> str:
         if not group.wait(_NEW_NODE_S):
             raise InputError(f"no GPU node came in {_NEW_NODE_S // 60} minutes. See `ray status`, and check the quota.")
     now, most = (f"{one.slots(cpus=1)} CPUs and {one.slots(gpus=1)} GPUs" for one in (room.today(), room))
-    return f"{now}, and may grow to {most}" if room.rentable else f"{now}; no autoscaler was found"
+    return f"{now}, and may grow to {most}" if room.rentable else f"{now}; no autoscaler's config was found"
 
 
 def _on_every_node(visit: _Visit) -> list[Diagnosis]:

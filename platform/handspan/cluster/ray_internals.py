@@ -84,8 +84,8 @@ def job_runtime_env() -> dict[str, Any]:
     return json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")).get("runtime_env") or {}
 
 
-def autoscaling_config(gcs_port: str) -> dict[str, Any]:
-    """On the head: the config of this cluster's autoscaler, or an empty one.
+def autoscaling_config(gcs_port: str) -> dict[str, Any] | None:
+    """On the head: the config of this cluster's autoscaler. Empty if it has none, and None if that runs elsewhere.
 
     Ray never stores it in the cluster, so it is found from the command line of the autoscaler's process.
     """
@@ -95,6 +95,8 @@ def autoscaling_config(gcs_port: str) -> dict[str, Any]:
         flags = dict(word.partition("=")[::2] for word in process.info["cmdline"] or ())
         if flags.get("--gcs-address", "").endswith(f":{gcs_port}") and "--autoscaling-config" in flags:
             return yaml.safe_load(Path(flags["--autoscaling-config"]).expanduser().read_bytes()) or {}
+        if {"--head", "--no-monitor"} <= flags.keys() and flags.get("--port", "6379") == gcs_port:
+            return None  # as KubeRay starts a head whose autoscaler has its own container
     return {}
 
 

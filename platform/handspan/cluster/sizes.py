@@ -23,12 +23,15 @@ class Capacity:
     rentable: Sequence[Node] = ()  # every worker node that an autoscaler may run, whether or not it runs now
     max_workers: int = _MOST_NODES  # of those, at once
     simulated: bool = False  # the nodes are Ray's fake ones, whose GPUs are only declared
+    growth_unknown: bool = False
 
     @classmethod
-    def of(cls, living: Sequence[Node], autoscaling: Mapping[str, Any]) -> "Capacity":
-        """`autoscaling` is the autoscaler's config, and is empty if there is none or it is out of reach."""
+    def of(cls, living: Sequence[Node], autoscaling: Mapping[str, Any] | None) -> "Capacity":
+        """`autoscaling` is the autoscaler's config, empty if there is none, and None if it is out of reach."""
         if text := os.environ.get(NODE_TYPES_VARIABLE, "").strip():
             return cls(living, _stated_nodes(text))
+        if autoscaling is None:
+            return cls(living, growth_unknown=True)
         most = min(autoscaling.get("max_workers", _MOST_NODES), _MOST_NODES)
         rentable = [
             kind.get("resources") or {}

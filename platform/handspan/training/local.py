@@ -19,6 +19,8 @@ from handspan.env.console import say
 from handspan.training.job import Job
 from handspan.training.stream import BatchStream
 
+_STEPS_AHEAD = 16  # enough to read the next window meanwhile
+
 
 def local_device(train: Train) -> torch.device:
     if train.workers > 1:
@@ -47,7 +49,14 @@ def batches_of(stream: BatchStream, done: int, loaders: int) -> Iterable[Batch]:
     if not loaders:
         return stream.batches(done)
     shares = _Shares(stream, done, min(loaders, stream.plan.batch_size))
-    loader = DataLoader(shares, None, num_workers=shares.count, collate_fn=dict, multiprocessing_context="forkserver")
+    loader = DataLoader(
+        shares,
+        None,
+        num_workers=shares.count,
+        collate_fn=dict,
+        multiprocessing_context="forkserver",
+        prefetch_factor=_STEPS_AHEAD,
+    )
     steps = zip(*[iter(loader)] * shares.count, strict=True)  # a DataLoader asks its processes in turn
     return ({key: np.concatenate([part[key] for part in step]) for key in step[0]} for step in steps)
 

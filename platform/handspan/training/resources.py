@@ -29,6 +29,11 @@ def place(train: Train, capacity: Capacity, at_once: int = 1) -> Placement:
     """Fits the workers of `at_once` such runs."""
     workers, gpus = train.workers * at_once, capacity.slots(gpus=1)
     asked = f"train.workers={train.workers}" + (f" times concurrency={at_once}" if at_once > 1 else "")
+    if train.device == "auto" and not gpus and capacity.growth_unknown:
+        raise InputError(
+            f"this cluster has no GPU now, and does not tell what it can grow to. Set {NODE_TYPES_VARIABLE}, "
+            "or train.device=cpu."
+        )
     gpu = train.device == "gpu" or (train.device == "auto" and gpus > 0)
     if gpu and workers > gpus:
         unseen = "" if capacity.rentable else f" If the cluster can grow, as on KubeRay, set {NODE_TYPES_VARIABLE}."

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import sys
 import time
 import uuid
 from dataclasses import replace
@@ -20,6 +21,7 @@ from handspan.cluster import ray_internals
 from handspan.env.settings import RaySettings
 from handspan.training.stream import BatchStream
 from helpers import descendants, wait_until
+from services import running
 
 
 @pytest.fixture(scope="module")
@@ -131,3 +133,18 @@ def test_ray_still_has_what_is_planted_or_replaced():
     assert "add_port_to_grpc_server(" in inspect.getsource(replica)
     assert runtime_env.constants.RAY_JOB_CONFIG_JSON_ENV_VAR == "RAY_JOB_CONFIG_JSON_ENV_VAR"
     assert not [name for name in ray_internals._SERVE_TUNING if not hasattr(constants, name)]
+
+
+@pytest.mark.parametrize(
+    ("words", "found"),
+    [
+        (["--gcs-address=10.0.0.1:7", "--autoscaling-config=~/cluster.yaml"], {"max_workers": 3}),
+        (["--gcs-address=10.0.0.1:77", "--autoscaling-config=~/cluster.yaml"], {}),
+        (["start", "--head", "--port=7", "--no-monitor", "--block"], None),
+    ],
+)
+def test_the_autoscalers_config_is_found_from_its_process(tmp_path, monkeypatch, words, found):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "cluster.yaml").write_text("max_workers: 3")
+    with running([sys.executable, "-c", "import time; time.sleep(60)", *words], tmp_path / "log"):
+        assert ray_internals.autoscaling_config("7") == found

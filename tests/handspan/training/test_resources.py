@@ -56,8 +56,11 @@ def test_the_documented_commands_get_gpus_from_zero_workers(aws):
 def test_node_types_can_be_stated(monkeypatch):
     with pytest.raises(InputError, match=r"there are 0.*HANDSPAN_NODE_TYPES"):
         place(Train(device="gpu"), Capacity.of(HEAD, {}))
+    with pytest.raises(InputError, match="does not tell what it can grow to"):
+        place(Train(), Capacity.of(HEAD, None))
+    assert not place(Train(device="cpu"), Capacity.of(HEAD, None)).gpu
     monkeypatch.setenv("HANDSPAN_NODE_TYPES", "[{cpu: 2, GPU: 4, max_workers: 2}]")
-    assert place(Train(workers=8), Capacity.of(HEAD, {})) == Placement(8, True, 0.5, 1, 1)
+    assert place(Train(workers=8), Capacity.of(HEAD, None)) == Placement(8, True, 0.5, 1, 1)
     for text in ("8", "{GPU: 1}", "[{GPU: 1}]", "[{GPU: one, max_workers: 1}]", "[{GPUs: 1, max_workers: 1}]", "[{"):
         monkeypatch.setenv("HANDSPAN_NODE_TYPES", text)
         with pytest.raises(InputError, match="must list the worker node types"):
