@@ -59,10 +59,13 @@ def rendered_rig(seed: int, folder: Path, moments: int, late: Sequence[float] = 
     return KnownRig(folder, studio.cameras, np.array([studio.joints_mm(at / RATE) for at in range(moments)]))
 
 
-def handspan(*arguments: object) -> list[dict]:
-    """Runs the command, and gives the lines of its JSON."""
-    command = [sys.executable, "-m", "handspan", *map(str, arguments), "--json"]
-    done = subprocess.run(command, capture_output=True, text=True)
+def printed(*arguments: object) -> str:
+    """Runs the `handspan` command."""
+    done = subprocess.run([sys.executable, "-m", "handspan", *map(str, arguments)], capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(done.stderr[-3000:])
-    return [json.loads(line) for line in done.stdout.splitlines()]
+    return done.stdout
+
+
+def json_lines(*arguments: object) -> list[dict]:
+    return [json.loads(line) for line in printed(*arguments, "--json").splitlines()]

@@ -67,12 +67,14 @@ class RigTracker:
         self._tracks: list[_Track] = []
         self._moment = self._last_id = 0
         self.agreement = Agreement()
+        self.views: list[View] = []  # all that the cameras saw in the last moment, whether or not they agreed
 
     def update(self, pictures: Sequence[np.ndarray | None]) -> list[WorldHand]:
         """The hands of the next moment, surest first, from an RGB picture for each camera that has one."""
         given = [(one, checked_image(rgb)) for one, rgb in zip(self._cameras, pictures, strict=True) if rgb is not None]
         self._pictures = {one.for_size((rgb.shape[1], rgb.shape[0])): rgb for one, rgb in given}
         self._moment += 1
+        self.views = []
         self._tracks = [track for track in self._tracks if self._moment - track.seen <= _TRACK_PATIENCE]
         current = [track for track in self._tracks if track.seen == self._moment - 1]
         fits: list[Fit] = []
@@ -108,6 +110,7 @@ class RigTracker:
             side, predictions = self._likelier_side([request for _, request in requests], side)
             pairs = zip(requests, predictions, strict=True)
             views = [View(camera, one.hand) for (camera, _), one in pairs if shows_hand(one)]
+            self.views += views
             fit = fit_of(views, side, bones_mm, asked={camera.name for camera, _ in requests})
             if not (fit and fit.is_3d) or fit.distance_mm(joints_mm) < _SETTLED_MM:
                 break
@@ -137,6 +140,7 @@ class RigTracker:
     def _search(self, fits: list[Fit]) -> None:
         """Adds the hands that the detector sees: those whose views meet, best first, and then those of one view."""
         views = [view for camera in self._pictures for view in self._detected(camera, fits)]
+        self.views += views
         pairs = [(a, b) for a, b in combinations(views, 2) if a.calibration is not b.calibration]
         met = [fit for pair in pairs if (fit := fit_of(pair, pair[0].hand.side)) and fit.is_3d]
         alone = [fit for view in views if (fit := fit_of([view], view.hand.side))]

@@ -13,7 +13,7 @@ import numpy as np
 
 from handcore.calibration import Calibration
 from handcore.hand import Hand
-from handcore.skeleton import BONES, JOINTS, WRIST, unit
+from handcore.skeleton import BONES, JOINTS, WRIST, bone_lengths, unit
 
 _ROUNDS = 5
 _TYPICAL_ERROR_MM = 20.0  # for a model that predicts none
@@ -21,7 +21,7 @@ _TYPICAL_ERROR_MM = 20.0  # for a model that predicts none
 _RAY_SD, _BONE_SD = 0.3, 1.2
 _OWN_SHARE = 0.5  # of a joint's own expected error in that; the rest is the hand's mean
 _OUTLIER_SDS = 2.0  # a ray that misses by this has half its weight
-_LENGTH_SD_MM = 2.0
+_LENGTH_SD_MM, _SEEN_LENGTH_SD_MM = 2.0, 4.0  # of a length that is known, and of one that the cameras judge
 _DISTANCE_SD = 0.15  # of the distance that one camera judges from the hand's size
 
 _INCIDENCE = np.eye(JOINTS)[[child for _, child in BONES]] - np.eye(JOINTS)[[parent for parent, _ in BONES]]
@@ -92,10 +92,11 @@ def triangulate(views: Sequence[View], bones_mm: np.ndarray | None = None) -> np
         weights = (trust / (_BONE_SD * errors) ** 2)[:, 1:]
         bone_blocks = weights.sum(axis=0)[:, None, None] * np.eye(3)
         bone_target = np.einsum("vb,v,vbi->bi", weights, scales, _INCIDENCE @ poses)
-        if bones_mm is not None and joints is not None:
-            along = unit(_INCIDENCE @ joints)
-            bone_blocks += along[:, :, None] * along[:, None] / _LENGTH_SD_MM**2
-            bone_target += along * bones_mm[:, None] / _LENGTH_SD_MM**2
+        if joints is not None:
+            along, sd_mm = unit(_INCIDENCE @ joints), _SEEN_LENGTH_SD_MM if bones_mm is None else _LENGTH_SD_MM
+            lengths_mm = scales @ bone_lengths(poses) / len(views) if bones_mm is None else bones_mm
+            bone_blocks += along[:, :, None] * along[:, None] / sd_mm**2
+            bone_target += along * lengths_mm[:, None] / sd_mm**2
         normal += np.einsum("bj,bkxy->jxky", _INCIDENCE, _INCIDENCE[:, :, None, None] * bone_blocks[:, None])
         target += _INCIDENCE.T @ bone_target
 

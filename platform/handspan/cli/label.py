@@ -107,7 +107,7 @@ def label(
             raise InputError(f"{predictor.name} cannot find hands. Give it a finder with `handspan attach`")
         if others and not lens:
             say("with no --calibration or --intrinsics, the rows' 3D joints are those of an assumed 60 degree lens")
-        tasks += [task for rig in rigs for task in run.stretches_of(settled(predictor, rig, unit_mm, sync))]
+        tasks += [task for rig in rigs for task in run.stretches_of(settled(predictor, rig, unit_mm, sync), sync)]
         dataset = run.label(predictor, tasks, Origin("label", licence, credit), settings, name, split, max_hands)
     _print_dataset(dataset, as_json, f"labelled by {dataset.manifest.origin.labelled_by}")
 

@@ -20,7 +20,7 @@ from handspan.env.drafts import Results, replace_file
 from handspan.export.runtimes import on_onnx, runs_on_onnx
 from handspan.inference.bulk import OVERLAY_QUALITY, Outcome, Work, predict_all
 from handspan.inference.bvh import BvhWriter
-from handspan.inference.syncing import settled
+from handspan.inference.syncing import followed, settled
 from handspan.media.footage import Recording
 from handspan.media.inputs import MediaSource
 from handspan.media.video import VideoWriter, open_video
@@ -50,7 +50,7 @@ class Predicting:
     def run_rigs(self, rigs: dict[MediaSource, Recording], unit_mm: float | None, sync: bool) -> None:
         for source, recording in rigs.items():
             with self._failing_alone(source) as results:
-                self._rig(source, settled(self._converted, recording, unit_mm, sync), results)
+                self._rig(source, settled(self._converted, recording, unit_mm, sync), sync, results)
 
     @contextmanager
     def _failing_alone(self, source: MediaSource) -> Iterator[Results]:
@@ -94,7 +94,7 @@ class Predicting:
                 self.report(Outcome(source, hands, frame=frame.number, time_s=frame.time_s))
                 bar.update(frame.number + 1)
 
-    def _rig(self, source: MediaSource, recording: Recording, results: Results) -> None:
+    def _rig(self, source: MediaSource, recording: Recording, sync: bool, results: Results) -> None:
         """As a video. Overlays show the world's joints in every camera, and BVH has the first camera's axes."""
         cameras, rate = recording.cameras, recording.rate
         most, steady = self.tracking.get("max_hands", 2), self.tracking["smooth"]
@@ -105,8 +105,7 @@ class Predicting:
             videos = [self._overlay_video(one.sources[0], rate, results, stack) for one in recording.footage]
             bvh_writer = self._bvh(source, rate, results, stack)
             bar = stack.enter_context(progress(source.name, recording.length or None))
-            for moment in stack.enter_context(closing(recording.moments())):
-                hands = tracker.update([frame and frame.rgb for frame in moment.frames])
+            for moment, hands in stack.enter_context(closing(followed(tracker, recording, sync))):
                 for camera, footage, frame, video in zip(
                     cameras, recording.footage, moment.frames, videos, strict=True
                 ):

@@ -1,6 +1,6 @@
 """The hands that each camera of a rig sees by itself, from which its start, its unit and its pose are worked out."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 
 import numpy as np
@@ -21,22 +21,36 @@ def seen(sightings: np.ndarray) -> np.ndarray:
     return np.isfinite(sightings[..., 0, 0])
 
 
+def row_of(views: Iterable[View], cameras: Sequence[Calibration]) -> np.ndarray:
+    """One moment's sightings. Of a camera's views of one side, the last counts."""
+    row, names = np.full((len(cameras), 2, JOINTS, 3), np.nan, np.float32), [one.name for one in cameras]
+    for view in views:
+        row[names.index(view.calibration.name), int(view.hand.side == "left")] = view.calibration.to_camera(
+            view.points_mm
+        )
+    return row
+
+
 def watch(predictor: Predictor, recording: Recording, first: int, most: int) -> Generator[np.ndarray, None, None]:
     """The sightings so far: after `first` moments in which two cameras see a hand, then twice as many, up to `most`.
 
     They begin when any camera first sees one, and the last are given however the footage ends.
     """
-    cameras = [Calibration(one.name, one.camera, one.size) for one in recording.cameras]
+    cameras = recording.cameras
     trackers = [predictor.tracker(intrinsics=one, smooth=False) for one in cameras]
     rows: dict[int, np.ndarray] = {}
     shared, given, wanted = 0, 0, first
-    unaligned = recording.starting_at([0.0] * len(cameras))
-    with closing(unaligned.moments()) as moments, progress(f"watch {recording.name}", None) as bar:
+    with (
+        closing(recording.moments(offsets_s=[0.0] * len(cameras))) as moments,
+        progress(f"watch {recording.name}", None) as bar,
+    ):
         for moment in moments:
-            row = np.full((len(cameras), 2, JOINTS, 3), np.nan, np.float32)
-            for own, camera, tracker, frame in zip(row, cameras, trackers, moment.frames, strict=True):
-                for hand in reversed(tracker.update(frame.rgb, moment.time_s) if frame else []):
-                    own[int(hand.side == "left")] = View(camera, hand).points_mm
+            views = (
+                View(camera, hand)
+                for camera, tracker, frame in zip(cameras, trackers, moment.frames, strict=True)
+                for hand in reversed(tracker.update(frame.rgb, moment.time_s) if frame else [])
+            )
+            row = row_of(views, cameras)
             if seeing := seen(row).any(axis=1).sum():
                 rows[moment.number] = row
                 while next(iter(rows)) < moment.number - 2 * most:

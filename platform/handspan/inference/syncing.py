@@ -4,7 +4,8 @@ Two cameras' rays to one joint lie in one plane with the line between the camera
 """
 
 import math
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -13,16 +14,19 @@ import numpy as np
 
 from handcore.calibration import Calibration
 from handcore.errors import InputError
+from handcore.multiview import RigTracker
 from handcore.predictor import Predictor
 from handcore.skeleton import hand_length_of, unit
 from handcore.triangulation import across, nearest_points
+from handcore.world_hand import WorldHand
 from handspan.env.console import say
-from handspan.inference.sightings import overlap, seen, watch
-from handspan.media.footage import Recording
+from handspan.inference.sightings import overlap, row_of, seen, watch
+from handspan.media.footage import Recording, RigMoment
 
 UNITS = {"millimetres": 1.0, "centimetres": 10.0, "metres": 1000.0}
 _FIRST_LOOK, _LONGEST_LOOK = 30, 480  # moments
 _UNIT_LOOK = 8
+_RECHECK_EVERY, _RECHECK_OVER = 10, 30
 _LEAST_OVERLAP, _LEAST_OVERLAP_SHARE = 10, 0.3
 _MOST_GAP_MM = 40.0  # a larger gap between rays counts as this
 _MEETING_MM = 14.0  # the mean gap between rays that meet
@@ -82,6 +86,29 @@ def settled(predictor: Predictor, recording: Recording, unit_mm: float | None, s
         if lag >= 0.5:
             say(f"camera {one.name} starts {lag:.1f} frames, or {lag / rate:.3f} s, after {first.name}")
     return replace(recording, cameras=tuple(one.scaled(unit_mm) for one in recording.cameras)).starting_at(lags / rate)
+
+
+def followed(
+    tracker: RigTracker, recording: Recording, sync: bool, first: int = 0, stop: int | None = None
+) -> Generator[tuple[RigMoment, list[WorldHand]], None, None]:
+    """Each moment's hands. A camera that lost frames and left no gap runs ahead: with `sync`, it then waits."""
+    cameras, offsets_s = recording.cameras, recording.offsets_s
+    rows: deque[np.ndarray] = deque(maxlen=_RECHECK_OVER)
+    suspected = level = np.zeros(len(cameras))
+    with closing(recording.moments(first, stop, offsets_s)) as moments:
+        for moment in moments:
+            yield moment, tracker.update([frame and frame.rgb for frame in moment.frames])
+            rows.append(row_of(tracker.views, cameras))
+            if not sync or moment.number % _RECHECK_EVERY:
+                continue
+            # Whole frames only, and one that lies between two stays as it is.
+            before, suspected = suspected, np.floor(in_step(cameras, np.stack(rows, axis=1), level)[0] + 0.25)
+            if suspected.any() and (suspected == before).all():
+                for at in np.flatnonzero(suspected):
+                    offsets_s[at] += suspected[at] / float(recording.rate)
+                    say(f"camera {cameras[at].name} is {suspected[at]:.0f} frames ahead at {moment.number}, and waits")
+                rows.clear()
+                suspected = level
 
 
 def in_step(

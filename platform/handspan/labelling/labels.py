@@ -18,7 +18,7 @@ from handcore.world_hand import WorldHand
 _AUGMENTATIONS = ((0.0, 0.9), (-18.0, 1.0), (18.0, 0.95))  # a crop's roll in degrees, and its scale
 # In hand lengths, averaged over the joints: how far the augmentations lie from their mean, and a frame from the middle
 # of its neighbours.
-_MOST_SPREAD, _MOST_JERK = 0.045, 0.08
+_MOST_SPREAD, _MOST_JERK = 0.03, 0.08
 _HALF_CONFIDENCE = 0.04
 _ONE_CAMERA = 0.5  # the most confidence that it earns, since agreeing with itself says little about depth
 _LEAST_RIG_SCORE = 0.5

@@ -28,11 +28,11 @@ _PHOTOS = 32  # in a task
 Task = Stretch | Photos
 
 
-def stretches_of(recording: Recording) -> list[Task]:
+def stretches_of(recording: Recording, sync: bool = False) -> list[Task]:
     """A video that has no index to seek by is one stretch."""
     seekable = all(one.seekable for one in recording.footage)
     starts = range(0, max(recording.length * seekable, 1), STRETCH_MOMENTS)
-    return [Stretch(recording, first, stop) for first, stop in zip(starts, (*starts[1:], None), strict=True)]
+    return [Stretch(recording, first, stop, sync) for first, stop in zip(starts, (*starts[1:], None), strict=True)]
 
 
 def tasks_for_one_camera(sources: Sequence[MediaSource], lens: Calibration | None) -> list[Task]:

@@ -20,6 +20,7 @@ from handcore.multiview import RigTracker
 from handcore.predictor import Predictor
 from handdata.items import Item, Skip
 from handdata.sample import Sample
+from handspan.inference.syncing import followed
 from handspan.labelling.labels import Label, fits_neighbours, from_one_camera, from_rig
 from handspan.labelling.novelty import Kept, Look
 from handspan.media.footage import Recording, RigMoment
@@ -36,6 +37,7 @@ class Stretch:
     recording: Recording
     first: int
     stop: int | None
+    sync: bool
 
 
 @dataclass(frozen=True)
@@ -115,9 +117,8 @@ class _Run:
     def rig(self, stretch: Stretch) -> None:
         tracker = RigTracker(self._work.predictor, stretch.recording.cameras, max_hands=self._work.max_hands)
         self.found.agreement = tracker.agreement
-        with closing(stretch.recording.moments(stretch.first, stretch.stop)) as moments:
-            for moment in moments:
-                hands = tracker.update([frame and frame.rgb for frame in moment.frames])
+        with closing(followed(tracker, stretch.recording, stretch.sync, stretch.first, stretch.stop)) as moments:
+            for moment, hands in moments:
                 for picture in self._pictures(stretch, moment):
                     seen = [hand for hand in hands if picture.camera.sees(hand.joints_world_mm)]
                     self._skip_if(not seen, NO_HAND, picture)

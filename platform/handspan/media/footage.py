@@ -95,34 +95,40 @@ class Recording:
         cameras = (replace(one, time_offset_s=float(at)) for one, at in zip(self.cameras, offsets_s, strict=True))
         return replace(self, cameras=tuple(cameras))
 
-    def moments(self, first: int = 0, stop: int | None = None) -> Generator[RigMoment, None, None]:
-        """Each has every camera's nearest frame, or None where that camera has none."""
+    def moments(
+        self, first: int = 0, stop: int | None = None, offsets_s: list[float] | None = None
+    ) -> Generator[RigMoment, None, None]:
+        """Each has every camera's nearest frame, or None where that camera has none.
+
+        `offsets_s` stand in for the cameras' own, and the caller may raise them as it goes.
+        """
+        offsets_s = offsets_s or self.offsets_s
         with ExitStack() as stack:
             players = []
-            for one, offset_s in zip(self.footage, self.offsets_s, strict=True):
+            for one, offset_s in zip(self.footage, offsets_s, strict=True):
                 frames = one.frames(float((first - 1) / self.rate) - offset_s)
-                players.append(_Player(stack.enter_context(closing(frames)), offset_s, float(_REACH / one.rate)))
+                players.append(_Player(stack.enter_context(closing(frames)), float(_REACH / one.rate)))
             for number in count(first) if stop is None else range(first, stop):
                 time_s = float(number / self.rate)
-                if any(nearest := [player.at(time_s) for player in players]):
+                clocks = [(player, time_s - offset_s) for player, offset_s in zip(players, offsets_s, strict=True)]
+                if any(nearest := [player.at(own_s) for player, own_s in clocks]):
                     yield RigMoment(number, time_s, nearest)
-                elif all(player.ended_by(time_s) for player in players):
+                elif all(player.ended_by(own_s) for player, own_s in clocks):
                     return
 
 
 class _Player:
-    def __init__(self, frames: Iterator[Frame], offset_s: float, reach_s: float) -> None:
-        self._frames, self._offset_s, self._reach_s = frames, offset_s, reach_s
+    def __init__(self, frames: Iterator[Frame], reach_s: float) -> None:
+        self._frames, self._reach_s = frames, reach_s
         self._now, self._next = next(frames, None), next(frames, None)
 
-    def at(self, time_s: float) -> Frame | None:
-        own_s = time_s - self._offset_s
+    def at(self, own_s: float) -> Frame | None:
         while self._now and self._next and self._now.time_s + self._next.time_s < 2 * own_s:
             self._now, self._next = self._next, next(self._frames, None)
         return self._now if self._now and abs(self._now.time_s - own_s) < self._reach_s else None
 
-    def ended_by(self, time_s: float) -> bool:
-        return self._next is None and (self._now is None or self._now.time_s + self._offset_s < time_s)
+    def ended_by(self, own_s: float) -> bool:
+        return self._next is None and (self._now is None or self._now.time_s < own_s)
 
 
 def find_inputs(
