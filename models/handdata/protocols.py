@@ -196,7 +196,7 @@ def score_answers(answers: Answers, samples: Sequence[Sample], protocol: Protoco
     """
     counted = protocol.scorable(samples)
     places = np.flatnonzero(counted)
-    kept, answered = [samples[at] for at in places], answers.at(places)
+    kept, answered = [samples[at] for at in places.tolist()], answers.at(places)
     errors, missed, terms = _in_2d(answered, kept, protocol)
     if protocol.space == "3d":
         errors, missed, terms_3d = _in_3d(answered, kept, protocol)

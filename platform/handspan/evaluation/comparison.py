@@ -112,8 +112,10 @@ def data_title(task: Task) -> str:
 
 
 def cell_of(name: str, estimate: Estimate | None) -> Cell:
-    if estimate is None or isinstance(estimate.value, int):
-        return estimate and estimate.value
+    if estimate is None:
+        return None
+    if isinstance(estimate.value, int):
+        return estimate.value
     return Measured(estimate.value, estimate.interval, decimals_of(name))
 
 

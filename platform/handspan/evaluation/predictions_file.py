@@ -30,6 +30,7 @@ _HANDS_CHECKED = 200
 _FARTHEST = 1e9  # a joint beyond it counts as not given
 
 Offer = tuple[list[int], np.ndarray]  # the places of some rows, and of the hands that may answer for them
+_ByPath = dict[tuple[str, ...], list[list[int]]]  # the places of each such picture's rows
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +69,7 @@ class PredictionsFile:
         for values in (px, mm, wrists):
             values[~(np.abs(values) < _FARTHEST).all(axis=-1)] = np.nan
         mm -= np.where(np.isnan(wrists), 0, np.nan_to_num(mm[:, WRIST]))[:, None]
-        hands = Answers(px, mm, wrists, *(np.array(one, object) for one in columns[3:]))
+        hands = Answers(px, mm, wrists, np.array(columns[3], object), np.array(columns[4], object))
         _check_units(path, hands)
         return cls(str(path), hands, lines, frozenset(makers - {""} or {path.stem}))
 
@@ -161,9 +162,10 @@ class _Index:
         return found[0] if found else []
 
     @cached_property
-    def _paths(self) -> tuple[dict[tuple[str, ...], list[list[int]]], ...]:
+    def _paths(self) -> tuple[_ByPath, _ByPath]:
         """The pictures by their whole paths, and by how those end: `predict` may have run in any folder."""
-        sources, endings = defaultdict(list), defaultdict(list)
+        sources: _ByPath = defaultdict(list)
+        endings: _ByPath = defaultdict(list)
         for places in self._task.pictures:
             first = self._task.rows[places[0]]
             sources[(f"{dumped_stem(self._task.dataset, first)}.png",)].append(places)

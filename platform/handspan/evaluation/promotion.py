@@ -38,8 +38,7 @@ def promote(
         raise InputError(
             f"'{model}' is not a registered version, so it cannot have an alias: give models:/NAME/VERSION"
         )
-    for name in data:
-        Store(settings.storage).open(name, _SPLITS)
+    datasets = [Store(settings.storage).open(name, _SPLITS) for name in data]
     pointer, uri = _alias_of(model, alias, settings)
     candidate = handspan.load(uri)
     require_sound(candidate)
@@ -56,8 +55,8 @@ def promote(
                 f"{champion} finds hands, and {uri} has no finder, so it would report one in every picture. "
                 f"Give it one with `handspan attach {uri} --finder {champion}`, or add --force."
             )
-        datasets = _unseen(candidate, data or _validation_sets(holder, candidate), Store(settings.storage), bool(data))
-        tasks = _not_self_labelled([candidate, holder], [Task.of(one, protocol) for one in datasets], bool(data))
+        datasets = datasets or _validation_sets(Store(settings.storage), holder, candidate)
+        tasks = _fair(candidate, holder, [Task.of(one, protocol) for one in datasets], bool(data))
         scores = _compare(candidate, holder, tasks, settings)
         scores += _compare_detectors(candidate, holder, [task.dataset for task in tasks])
     # Written so that a score of NaN counts as worse.
@@ -83,47 +82,33 @@ def _alias_of(model: str, alias: str, settings: Settings) -> tuple[Alias, str]:
     return Alias(client_for(settings), uri.split("/")[1], alias), uri
 
 
-def _validation_sets(*models: Predictor) -> list[str]:
+def _validation_sets(store: Store, *models: Predictor) -> list[Dataset]:
     """Those of both models. Scored only on its own set, a candidate from another domain would always win."""
     names = [name for model in models for name in model.lineage.validation_sets()]
     if not names:
         raise InputError("neither model was validated on a dataset: give --data NAME[:SPLIT] to compare them on")
-    return list(dict.fromkeys(names))
-
-
-def _unseen(candidate: Predictor, names: Sequence[str], store: Store, given: bool) -> list[Dataset]:
-    """Those that the candidate did not train on. One that the user gave is never left out in silence."""
     try:
-        datasets = [store.open(name, _SPLITS) for name in names]
+        return [store.open(name, _SPLITS) for name in dict.fromkeys(names)]
     except InputError as error:
         raise InputError(f"{error} Give --data NAME[:SPLIT] to compare the models on.") from None
-    seen = [one for one in datasets if candidate.lineage.training_groups.among(one.groups)]
-    if seen and (given or len(seen) == len(datasets)):
-        raise RunError(
-            f"{candidate.name} trained on part of {seen[0]}, so its score there proves nothing. "
-            "Give --data NAME[:SPLIT] that it has not seen, or add --force."
-        )
-    for dataset in seen:
-        say(f"note: {dataset} is left out, since {candidate.name} trained on part of it")
-    return [one for one in datasets if one not in seen]
 
 
-def _not_self_labelled(models: Sequence[Predictor], tasks: Sequence[Task], given: bool) -> list[Task]:
-    """Those with some labels that neither model made, nor one that it came from."""
+def _fair(candidate: Predictor, champion: Predictor, tasks: Sequence[Task], given: bool) -> list[Task]:
+    """Those on which a score means something. One that the user gave is never left out in silence."""
 
-    def all_own(task: Task) -> bool:
-        own = np.any([own_labels(model, task) for model in models], axis=0)
-        return bool(own[task.protocol.scorable(task.samples)].all())
+    def fault_of(task: Task) -> str | None:
+        if candidate.lineage.training_groups.among(task.dataset.groups):
+            return f"{candidate.name} trained on part of {task.dataset}, so its score there proves nothing"
+        if (own_labels(candidate, task) | own_labels(champion, task))[task.protocol.scorable(task.samples)].all():
+            return f"{task.dataset} has one of the models' own labels, so a score there is agreement and not accuracy"
+        return None
 
-    own = [task for task in tasks if all_own(task)]
-    if own and (given or len(own) == len(tasks)):
-        raise RunError(
-            f"the labels of {own[0].dataset} were made by one of the two models, or by one that it came from, so a "
-            "score there is agreement and not accuracy. Give --data NAME[:SPLIT] with other labels, or add --force."
-        )
-    for task in own:
-        say(f"note: {task.dataset} is left out, since it has one of the models' own labels")
-    return [task for task in tasks if not any(task is one for one in own)]
+    faults = list(map(fault_of, tasks))
+    for fault in filter(None, faults):
+        if given or all(faults):
+            raise RunError(f"{fault}. Give other --data NAME[:SPLIT], or add --force.")
+        say(f"note: {fault}. It is left out.")
+    return [task for task, fault in zip(tasks, faults, strict=True) if not fault]
 
 
 def _compare_detectors(candidate: Predictor, champion: Predictor, datasets: Sequence[Dataset]) -> list[dict[str, Any]]:

@@ -79,7 +79,8 @@ class Table:
         def text(cell: Cell) -> str:
             return str(cell).replace("-", "$-$") if isinstance(cell, Measured) else _text(cell).translate(table)
 
-        header, *rows = (" & ".join(map(text, row)) + r" \\" for row in [self.header, *self.rows])
+        lines: list[Sequence[Cell]] = [self.header, *self.rows]
+        header, *rows = (" & ".join(map(text, line)) + r" \\" for line in lines)
         start = f"\\begin{{tabular}}{{{''.join('l' if left else 'r' for left in self._of_text())}}}"
         return "\n".join([start, r"\hline", header, r"\hline", *rows, r"\hline", "\\end{tabular}\n"])
 
