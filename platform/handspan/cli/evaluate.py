@@ -181,7 +181,7 @@ def _print(comparison: "Comparison", scores: list[str]) -> None:
         task = results[0].task
         lines = [line for line in comparison.lines if line.section == SCORES and line.result.task is task]
         keys = scores or dict.fromkeys(key for line in lines for key in line.estimates)
-        print_text(f"{data_title(task)}, protocol {task.protocol.name}; 95% intervals resample {task.units}")
+        print_text(f"{data_title(task)}, protocol {task.protocol.name}; 95% intervals resample {results[0].units}")
         rows: list[list[Any]] = [[key, *(line.counts[key] for line in lines)] for key in lines[0].counts]
         rows += [[key, *(cell_of(key, line.estimates.get(key)) for line in lines)] for key in keys]
         print_table(["", *(line.name for line in lines)], rows)

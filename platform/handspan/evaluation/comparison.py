@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -59,7 +59,11 @@ class Comparison:
 
     @property
     def notes(self) -> list[str]:
-        warnings = [result.warning for these in self.results for result in these]
+        warnings = [
+            replace(result, model=name).warning
+            for these in self.results
+            for result, name in zip(these, self.names, strict=True)
+        ]
         for these in self.results:
             dataset = these[0].task.dataset
             if (maker := dataset.manifest.origin.labelled_by) and not all(result.agreement for result in these):
@@ -141,17 +145,24 @@ def _lines(
     results: Sequence[Result], names: Sequence[str], by: tuple[str, str] | None, places: np.ndarray | None
 ) -> Iterator[Line]:
     task = results[0].task
-    units = task.units if places is None else Units.of([task.rows[at] for at in places])
     scores = [result.scores if places is None else _slice(result, places) for result in results]
     if by and not scores[0].counted.any() and not scores[0].numbers:
         return
+    units = results[0].units
+    if places is not None:
+        units = Units.of([task.rows[at] for at in places], scores[0].counted | task.protocol.whole)
     for result, name, one in zip(results, names, scores, strict=True):
         extras = {key: Estimate(value) for key, value in result.extras.items() if value is not None}
         found = estimates(one, units) if by else result.estimates | extras
-        yield Line(result, name + " (own labels: agreement, not accuracy)" * result.agreement, one.counts, found, by=by)
+        yield Line(result, name + _caveat(result), one.counts, found, by=by)
     for first, later in combinations((at for at, result in enumerate(results) if not result.agreement), 2):
         gaps, counts = differences(scores[later], scores[first], units), {"samples": scores[first].counts["samples"]}
         yield Line(results[later], f"{names[later]} minus {names[first]}", counts, gaps, results[first], by)
+
+
+def _caveat(result: Result) -> str:
+    """Beside the name, since a table may be copied without its notes."""
+    return " (own labels: agreement, not accuracy)" if result.agreement else " (trained on part)" * bool(result.overlap)
 
 
 def _slice(result: Result, places: np.ndarray) -> Scores:

@@ -35,9 +35,14 @@ def differences(scores: Scores, other: Scores, units: Units) -> dict[str, Estima
     mine, theirs = scores.detection | scores.terms, other.detection | other.terms
     with np.errstate(invalid="ignore"):
         gaps = {name: term - theirs[name] for name, term in mine.items() if name in theirs}
-    return {
-        name: Estimate(mean_error(gap), interval(gap, units)) for name, gap in gaps.items() if not np.isnan(gap).all()
-    }
+    return {name: _difference(name, gap, units) for name, gap in gaps.items() if not np.isnan(gap).all()}
+
+
+def _difference(name: str, gap: np.ndarray, units: Units) -> Estimate:
+    if name in _SHARES and not np.nan_to_num(gap).any():  # never differing here is no proof that they never do
+        ends = interval(gap, units, share=True)
+        return Estimate(0.0, ends and (-ends[1], ends[1]))
+    return Estimate(mean_error(gap), interval(gap, units))
 
 
 def with_intervals(found: Mapping[str, Estimate]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ on a few units, where a bootstrap's percentiles are too narrow.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from scipy.special import stdtrit
@@ -28,11 +29,11 @@ class Units:
     of_row: np.ndarray  # [N] numbers, in the units' order
 
     @classmethod
-    def of(cls, rows: Sequence[Row]) -> "Units":
-        """Leakage groups; in a lone group its moments, or its pictures if they have no times."""
-        if len(groups := dict.fromkeys(row.sample.group for row in rows)) > 1:
+    def of(cls, rows: Sequence[Row], scored: np.ndarray) -> "Units":
+        """The `scored` rows' leakage groups; in a lone group its moments, or its pictures if they have no times."""
+        if len(groups := dict.fromkeys(row.sample.group for row in compress(rows, scored))) > 1:
             numbers = {group: at for at, group in enumerate(groups)}
-            return cls("groups", np.array([numbers[row.sample.group] for row in rows]))
+            return cls("groups", np.array([numbers.get(row.sample.group, 0) for row in rows]))
         firsts: dict[object, int] = {}
         moments = [
             (one.capture or "", one.frame if one.time_s is None else one.time_s, 0)

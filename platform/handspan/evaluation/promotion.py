@@ -137,7 +137,7 @@ def _compare(
     results = evaluate_all([candidate, champion], tasks, settings)
     for task, (new, old) in zip(tasks, results, strict=True):
         objective = task.protocol.objective
-        gap = differences(new.scores, old.scores, task.units).get(objective, Estimate(np.nan))
+        gap = differences(new.scores, old.scores, new.units).get(objective, Estimate(np.nan))
         if old.warning:
             say(f"note: {old.warning}")
         scores.append(

@@ -49,7 +49,7 @@ def _task_section(results: Sequence[Result], names: Sequence[str]) -> list[str]:
     )
     parts = [
         f"<h2>{escape(data_title(task))}, {task.protocol.name}</h2>",
-        f"<p>Protocol {escape(said)}. Intervals resample {task.units}.</p>",
+        f"<p>Protocol {escape(said)}. Intervals resample {results[0].units}.</p>",
     ]
     if not all(np.isnan(result.scores.per_joint).all() for result in results):
         errors = np.array([result.scores.per_joint for result in results]).T.tolist()

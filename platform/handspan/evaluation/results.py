@@ -23,6 +23,7 @@ from handspan.env.console import say
 from handspan.env.settings import Settings
 from handspan.evaluation.confidence import confidence_scores
 from handspan.evaluation.estimates import Estimate, estimates, with_intervals
+from handspan.evaluation.intervals import Units
 from handspan.evaluation.matching import matched
 from handspan.evaluation.predictions import on_ray, predict_dataset
 from handspan.evaluation.predictions_file import Offer, PredictionsFile
@@ -65,8 +66,12 @@ class Result:
         return self.offered.predictions
 
     @cached_property
+    def units(self) -> Units:
+        return Units.of(self.task.rows, self.scores.counted | self.task.protocol.whole)
+
+    @cached_property
     def estimates(self) -> dict[str, Estimate]:
-        return estimates(self.scores, self.task.units)
+        return estimates(self.scores, self.units)
 
     def only(self, kept: np.ndarray) -> "Result":
         """With errors over these rows alone."""
@@ -87,7 +92,7 @@ class Result:
             "synthetic": dataset.manifest.origin.synthetic,
             "labelled_by": dataset.manifest.origin.labelled_by,
             **document,
-            "resampled": str(self.task.units),
+            "resampled": str(self.units),
             "overlap": None if self.overlap is None else counts,
         }
 

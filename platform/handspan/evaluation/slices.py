@@ -1,6 +1,7 @@
 """`--by`: a task's rows in lots that share a subject, a side, a size, or a value in a column of the user's."""
 
 import math
+import unicodedata
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from pathlib import PurePosixPath
@@ -14,7 +15,7 @@ from handspan.evaluation.tasks import Task
 from handspan.readers.names import snake
 
 UNKNOWN = "unknown"
-_MOST_NUMBERS = 12  # a column with more is cut into quarters
+_MOST_NUMBERS, _MOST_WHOLE_NUMBERS = 12, 50  # a column with more is cut into quarters
 
 
 def _size(row: Row) -> str:
@@ -53,7 +54,7 @@ def slices(task: Task, column: str) -> dict[str, np.ndarray]:
     """The places of the rows with each value; nothing if no row has one. A user's column hides a built-in one."""
     if column in user_columns(task) or column not in BUILT_IN:
         values = [(sample.columns or {}).get(column) for sample in task.samples]
-        order, values = _quarters(values) or (None, values)
+        order, values = _quarters(values) or (None, _as_first_spelt(values))
     else:
         order, values = None, list(map(BUILT_IN[column], task.rows))
     lots: dict[str, list[int]] = {}
@@ -63,14 +64,20 @@ def slices(task: Task, column: str) -> dict[str, np.ndarray]:
     return {value: np.array(lots[value]) for value in (*order, UNKNOWN) if value in lots} if order else {}
 
 
+def _as_first_spelt(values: Sequence[str | None]) -> list[str | None]:
+    """`Yard` and `yard` are one value."""
+    firsts: dict[str, str] = {}
+    return [value and firsts.setdefault(unicodedata.normalize("NFKC", value).casefold(), value) for value in values]
+
+
 def _quarters(values: Sequence[str | None]) -> tuple[list[str], list[str | None]] | None:
-    """Their names, and each value's, if these are measurements: many numbers, and not all whole ones."""
+    """Their names, and each value's, if these are measurements."""
     try:
         numbers = np.array([value.replace(",", ".") if value else "nan" for value in values], float)
     except ValueError:
         return None
     given = numbers[np.isfinite(numbers)]
-    if len(np.unique(given)) <= _MOST_NUMBERS or not (given % 1).any():
+    if len(np.unique(given)) <= (_MOST_NUMBERS if (given % 1).any() else _MOST_WHOLE_NUMBERS):
         return None
     edges = np.unique(np.quantile(given, [0, 0.25, 0.5, 0.75, 1]))
     names = [f"{low:g} to {high:g}" for low, high in pairwise(edges)]

@@ -12,12 +12,12 @@ from handspan.env.cells import escape_formula
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff;
-       max-width: 1160px; margin: 2em auto; padding: 0 1em }
-.table { overflow-x: auto } table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .25em .6em; border-bottom: 1px solid #ddd; text-align: right; vertical-align: top }
+       max-width: 1400px; margin: 2em auto; padding: 0 1em }
+.table { overflow-x: auto } table { border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums }
+th, td { padding: .25em .5em; border-bottom: 1px solid #ddd; text-align: right; vertical-align: top }
 th { vertical-align: bottom } .text { text-align: left }
 small { display: block; color: #666; white-space: nowrap }
-img { max-width: 100% } h2 { margin-top: 2em } .note { color: #8a4b00 }
+img { max-width: min(100%, 1160px) } h2 { margin-top: 2em } .note { color: #8a4b00 }
 """
 
 

@@ -10,7 +10,6 @@ from handcore.errors import InputError
 from handdata.protocols import PROTOCOLS, WHOLE, Protocol, first_supported
 from handdata.sample import NO_HAND, Row, Sample
 from handspan.env.console import say
-from handspan.evaluation.intervals import Units
 from handspan.store.datasets import Dataset, Store
 from handspan.store.pictures import by_picture
 from handspan.store.reading import iter_rows
@@ -56,10 +55,6 @@ class Task:
         """[N]: each row's place among `pictures`."""
         numbers = np.repeat(np.arange(len(self.pictures)), [*map(len, self.pictures)])
         return numbers[np.argsort(np.concatenate(self.pictures))]
-
-    @cached_property
-    def units(self) -> Units:
-        return Units.of(self.rows)
 
 
 def labels_of(dataset: Dataset) -> list[Row]:

@@ -24,4 +24,6 @@ TITLES = {
 
 
 def decimals_of(score: str) -> int:
+    if score == "macs_per_frame":
+        return 0
     return 1 if score.endswith(("_mm", "_px", "_percent", "_per_frame")) else 3

@@ -15,7 +15,7 @@ def units_of(count, **columns):
         fields = {"source": str(at), "group": "one"} | {name: values[at] for name, values in columns.items()}
         return Row(at, Sample(**fields), np.zeros(4), (1, 1), b"", np.eye(2, 3))
 
-    return Units.of([row(at) for at in range(count)])
+    return Units.of([row(at) for at in range(count)], np.ones(count, bool))
 
 
 def drifting(rng, count, memory):

@@ -177,7 +177,7 @@ def test_scores_by_a_column_of_the_users_table(scored, tmp_path):
             "intrinsics": CAMERA.intrinsics,
             "joints_mm": (HAND + np.array([0, 0, 700 * (at > 15)])).tolist(),
         }
-        | {"Glove Colour": ["=red", "blue", None, "blue"][at % 4], "lux": at + 0.5, "label": "fist", "user_id": at % 2}
+        | {"Glove Colour": ["=red", "blue", None, "BLUE "][at % 4], "lux": at + 0.5, "label": "fist", "user_id": at % 2}
         for at in range(20)
     ]
     ingested("table", lines(tmp_path / "mine/labels.jsonl", rows), split="test")
