@@ -35,6 +35,7 @@ class Track:
 
     def __post_init__(self) -> None:
         self.box_xys = xys_of_pose(self.prediction)
+        self.checked_s = self.seen_s  # when the detector last saw it
         self.side_odds = self._vote(self.prediction)  # the running mean of its frames'
 
     @property

@@ -1,7 +1,7 @@
 """Following hands through a video. One `Tracker` holds the state of one stream.
 
 As in MediaPipe Hands (Zhang et al., 2020), a hand's last pose gives its next crop, the pose network's presence says
-whether it is still there, and the detector runs only for hands that are missing. Those are matched with the lost tracks
+whether it is still there, and the detector searches only for hands that are missing. Those are matched with lost tracks
 as in SORT (Bewley et al., 2016), greedily, by a cost that includes pose and side.
 """
 
@@ -15,7 +15,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from handcore.camera import Camera
-from handcore.detector import Detection, Detector, xys_of, xyxy_of
+from handcore.detector import Detection, Detector, centre_distance, xys_of, xyxy_of
 from handcore.errors import InputError
 from handcore.estimator import PoseEstimator, Prediction
 from handcore.hand import Hand
@@ -31,6 +31,8 @@ MAX_TIME_S = 1e15
 _ASSUMED_FPS = 30.0
 _SEARCH_EVERY_S, _SEARCH_FOR_LOST_EVERY_S = 0.3, 0.1  # while there is room for more hands
 _SPARE_PROPOSALS = 3  # a search looks at this many more than it has room for, so that it keeps pace with the video
+_CHECK_EVERY_S = 0.3  # the detector looks at a hand that presence is following
+_ASTRAY = 0.12  # in hand sizes, from where the detector sees it
 _FOLLOW_LOST_S = 0.15  # a hand's crop is tried for this long after it was last seen
 _MAX_LOST_S = 1.0
 _MAX_LOST_FRAMES = 3  # at least, however slow the stream
@@ -129,36 +131,63 @@ class Tracker:
         return seen
 
     def _next_request(self, image: np.ndarray, track: Track) -> CropRequest | None:
-        """Where the hand should be. For a network with no presence, the detector has to see a hand there."""
+        """Where the hand should be, unless that is off the picture or the crop has strayed."""
         box_xys, detector, odds = track.box_at(self._time_s), self._predictor.detector, None
         if not ((box_xys[:2] > -box_xys[2] / 2) & (box_xys[:2] < box_xys[2] / 2 + np.array(image.shape[1::-1]))).all():
             return None
         if not detector:
             if abs(math.log2(box_xys[2] / xys_of(self._first_box(image))[2])) > _MAX_DRIFT_OCTAVES:
                 return None
-        elif track.prediction.presence is None:
-            [found] = detector.refine(image, [box_xys])
-            box_xys, odds = (box_xys + found.box_xys) / 2, logit(found.score) - logit(detector.thresholds.proposal)
+        elif track.prediction.presence is None or not track.id or self._time_s - track.checked_s >= _CHECK_EVERY_S:
+            box_xys, odds = self._checked(track, box_xys, detector.refine(image, [box_xys])[0], detector)
         request = request_at(image, xyxy_of(box_xys), self._hints, self._predictor.pose.crop, track.joints_in(box_xys))
         request = replace(request, state=track.prediction.state, detector_odds=odds)
         return request if track.doubts_side else request.as_side(track.side, request.state)
+
+    def _checked(
+        self, track: Track, box_xys: np.ndarray, found: Detection, detector: Detector
+    ) -> tuple[np.ndarray, float]:
+        """The box, and the detector's log-odds. Poses that feed on each other can creep up an arm, which this undoes.
+
+        A confirmed hand is asked only for what a proposal is, and where there is presence it gains nothing by more.
+        """
+        odds = logit(found.score) - logit(detector.thresholds.proposal)
+        if odds >= 0:
+            track.checked_s = self._time_s
+            if centre_distance(found.box_xys, box_xys) > _ASTRAY:
+                box_xys = (box_xys + found.box_xys) / 2
+        if not track.id:
+            return box_xys, detector.log_odds(found)
+        return box_xys, odds if track.prediction.presence is None else min(odds, 0)
 
     def _take_up(self, image: np.ndarray, seen: Sequence[Track]) -> list[Track]:
         """Looks for the missing hands. Each goes on with a lost track that it fits, or else begins one."""
         now, lost = self._time_s, [track for track in self._tracks if track.id and track not in seen]
         predictions = accepted(self._candidates(image, seen, lost), self._hints)
         free = [one for one in predictions if not any(same_hand(one, track.prediction) for track in seen)]
-        costs = [(track.cost(one, now), at, track) for track in lost for at, one in enumerate(free)]
+        costs = [(self._cost(track, one), at, track) for track in lost for at, one in enumerate(free)]
         room, taken = self._most - len(seen), dict[int, Track]()
         for cost, at, track in sorted(costs, key=lambda entry: entry[0]):
-            fits = cost < math.inf or not self._predictor.detector
-            if fits and at not in taken and track not in taken.values() and len(taken) < room:
-                if free[at].hand.side != track.side and not free[at].mirror:
-                    continue  # it is surely of the other side
+            if cost < math.inf and at not in taken and track not in taken.values() and len(taken) < room:
                 track.move(free[at], now)
                 taken[at] = track
         new = [one for at, one in enumerate(free) if at not in taken][: room - len(taken)]
         return [*taken.values(), *map(self._begin, new)]
+
+    def _cost(self, lost: Track, found: Prediction) -> float:
+        """Infinite for a hand that is surely of the other side or, after a gap, too doubtful to begin a track."""
+        if found.hand.side != lost.side and not found.mirror:
+            return math.inf
+        if not self._predictor.detector:
+            return 0.0
+        enough = lost.seen_s >= self._time_s - _FOLLOW_LOST_S or self._evidence(found) >= 0
+        return lost.cost(found, self._time_s) if enough else math.inf
+
+    def _evidence(self, prediction: Prediction) -> float:
+        """For a new track. With no presence to weigh, any hand that passes is enough."""
+        if prediction.presence is None:
+            return math.inf
+        return prediction.hand_odds - logit(self._hints.min_score) - self._predictor.pose.thresholds.begin
 
     def _candidates(self, image: np.ndarray, seen: Sequence[Track], lost: Sequence[Track]) -> list[Prediction]:
         """From a search of the whole picture if one is due, and from a look where each lost hand should be."""
@@ -194,11 +223,10 @@ class Tracker:
 
     def _confirm(self, seen: Sequence[Track], *, given: bool) -> list[Track]:
         """Those to report. A sequential test (Wald, 1945) on its scores confirms a new track, or ends it."""
-        thresholds = self._predictor.pose.thresholds
         for track in seen:
             if not track.id:
-                track.evidence += track.prediction.hand_odds - logit(self._hints.min_score) - thresholds.begin
-                if given or track.prediction.presence is None or track.evidence >= thresholds.confirm:
+                track.evidence += self._evidence(track.prediction)
+                if given or track.evidence >= self._predictor.pose.thresholds.confirm:
                     track.id, self._next_id = self._next_id, self._next_id + 1
         kept = [track for track in self._tracks if track.id or (track in seen and track.evidence >= 0)]
         self._tracks = sorted(kept, key=lambda track: track.seen_s)[-2 * MOST_HANDS :]
