@@ -152,3 +152,11 @@ def test_a_model_tracks_a_datasets_videos_and_writes_what_it_found(cli, refused,
     assert direct["found"] >= 0.75 and direct["side_accuracy"] == 1
     again = json.loads(cli("evaluate", path, "--data", "data", "--json")[1])
     assert again | {"model": "puppets", "overlap": direct["overlap"]} == direct
+
+
+def test_a_yolo_detection_dataset_is_boxes_alone(tmp_path):
+    picture(tmp_path / "set/images/a.jpg")
+    write(tmp_path / "set/labels/a.txt", "0 0.5 0.5 0.1 0.1\n1 0.5 0.25 0.25 0.25")
+    write(tmp_path / "set/data.yaml", "names: [cup, left hand]")
+    [row] = rows_of(ingested("yolo", tmp_path / "set"))
+    assert (row.box_px.tolist(), row.sample.side, row.sample.is_box_alone) == ([240, 60, 400, 180], "left", True)
