@@ -135,7 +135,8 @@ class Scores:
         terms = {name: term for name, term in (self.detection | self.terms).items() if not np.isnan(term).all()}
         means = {name: metrics.mean_error(term) for name, term in terms.items()}
         totals = {total: int(np.nansum(terms[rate])) for rate, total in _TOTALS.items() if rate in terms}
-        return dict.fromkeys(["mpjpe_mm", "pa_mpjpe_mm", "auc", "pa_auc", "accel_mm"]) | means | totals
+        first = [name for name in self.detection if name in means]
+        return dict.fromkeys([*first, *totals, "mpjpe_mm", "pa_mpjpe_mm", "auc", "pa_auc", "accel_mm"]) | means | totals
 
     @property
     def numbers(self) -> dict[str, float]:
