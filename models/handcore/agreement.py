@@ -1,5 +1,6 @@
 """Which cameras agree: on one hand, and over a whole recording."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +18,7 @@ _HALF_CONFIDENCE_MM = 10.0
 _SIZES = (0.55, 1.6)  # of a triangulated hand, over the size that the model sees
 # Over a recording, a camera is named if its miss is typically this large, and this many times the others'.
 _NAMED_MM, _NAMED_TIMES = 7.0, 2.2
-_LEAST_MOMENTS = 3
+_LEAST_MOMENTS, _MOSTLY_UNMATCHED = 3, 4
 _FAR_MM = 100  # the miss of a camera that shows no hand where it should
 
 
@@ -114,6 +115,7 @@ class Agreement:
 
     def __init__(self) -> None:
         self._counts: dict[str, np.ndarray] = {}
+        self._unmatched: Counter[str] = Counter()
 
     def add(self, fit: Fit) -> None:
         for name, miss_mm in fit.misses_mm.items() if fit.is_3d else ():
@@ -121,12 +123,12 @@ class Agreement:
 
     def add_unmatched(self, names: Collection[str]) -> None:
         """These cameras each see a hand, and no two of them the same one."""
-        for name in names if len(names) > 1 else ():
-            self._of(name)[_FAR_MM] += 1
+        self._unmatched.update(names if len(names) > 1 else ())
 
     def merge(self, other: "Agreement") -> None:
         for name, counts in other._counts.items():
             self._of(name)[:] += counts
+        self._unmatched += other._unmatched
 
     def faults(self, names: Sequence[str]) -> list[str]:
         """For each of these cameras that disagrees with the others, a sentence that says so."""
@@ -135,11 +137,15 @@ class Agreement:
             for name, counts in self._counts.items()
             if counts.sum() >= _LEAST_MOMENTS
         }
+        # A room with no hand in it can be mistaken for a while, so these count only if they are nearly all there is.
+        for name, count in self._unmatched.items():
+            if count >= max(_LEAST_MOMENTS, _MOSTLY_UNMATCHED * self._of(name).sum()):
+                typical[name] = _FAR_MM
         faults = {}
         for name in names if typical else ():
             others = np.median([miss for other, miss in typical.items() if other != name] or [0])
-            if name not in self._counts:
-                faults[name] = "by its calibration, the hand is never in its view"
+            if name not in typical and not self._of(name).any():
+                faults[name] = "it never has the hand in view"
             elif (miss := typical.get(name, 0)) == _FAR_MM:
                 faults[name] = "it mostly shows no hand where they see one"
             elif miss > min(max(_NAMED_MM, _NAMED_TIMES * others), _MOST_MISS_MM):

@@ -103,7 +103,7 @@ def followed(
                 continue
             # Whole frames only, and one that lies between two stays as it is.
             before, suspected = suspected, np.floor(in_step(cameras, np.stack(rows, axis=1), level)[0] + 0.25)
-            if suspected.any() and (suspected == before).all():
+            if 0 < np.count_nonzero(suspected) <= len(cameras) / 2 and (suspected == before).all():
                 for at in np.flatnonzero(suspected):
                     offsets_s[at] += suspected[at] / float(recording.rate)
                     say(f"camera {cameras[at].name} is {suspected[at]:.0f} frames ahead at {moment.number}, and waits")
@@ -147,13 +147,15 @@ def _gaps_by_lag(a: Calibration, b: Calibration, first: np.ndarray, second: np.n
     baseline = unit(b.centre - a.centre)
     ours, theirs = (across(baseline, points @ one.pose[:, :3]) for one, points in ((a, first), (b, second)))
     reach_mm, ours, theirs = np.linalg.norm(ours, axis=-1), unit(ours), unit(theirs)
-    gaps = {}
+    gaps, counts = {}, {}
     for lag in lags_to_try(first, second):
         (one, other), reach = overlap(ours, theirs, lag), overlap(reach_mm, reach_mm, lag)[0]
         turns = np.sqrt(np.maximum(2 - 2 * np.einsum("thji,tkji->thkj", one, other), 0))
         best = np.fmin.reduce((turns * reach[:, :, None]).mean(axis=-1).reshape(-1, 4), axis=1)
-        gaps[lag] = float(np.nanmean(np.minimum(best, _MOST_GAP_MM)))
-    return gaps
+        gaps[lag], counts[lag] = np.nanmean(np.minimum(best, _MOST_GAP_MM)), np.isfinite(best).sum()
+    # The fewer the moments, the likelier a small gap is chance.
+    most = max(counts.values(), default=0)
+    return {lag: float(gap * (most / counts[lag]) ** 0.3) for lag, gap in gaps.items()}
 
 
 def _link(first: int, second: int, gaps: dict[int, float], stated: float | None) -> Link | None:

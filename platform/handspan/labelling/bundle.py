@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 
 from handcore.calibration import Calibration
 from handcore.errors import InputError
-from handcore.skeleton import JOINTS, MIDDLE_BONES, TIPS, WRIST, bone_lengths, hand_length_of, unit
+from handcore.skeleton import JOINTS, TIPS, WRIST, hand_length_of, unit
 from handcore.triangulation import across, nearest_points
 from handspan.inference.sightings import overlap, seen
 from handspan.inference.syncing import in_step, lags_to_try
@@ -48,8 +48,7 @@ def calibrated(
         if np.abs(lags - before).max() > 0.05:
             cameras = _Bundle(cameras, _shared(cameras, sightings, lags)).adjusted()
     own = _shared(cameras, sightings, lags)
-    bundle = _Bundle(cameras, own)
-    joints, misses = bundle.triangulated()
+    joints, misses = _Bundle(cameras, own).triangulated()
     misses_mm = np.nanmedian(misses, axis=1)
     if not (misses_mm < _MOST_MISS_MM).all():
         worst = int(np.nan_to_num(misses_mm, nan=np.inf).argmax())
@@ -58,7 +57,9 @@ def calibrated(
             "its intrinsics, that it stood still and is not mirrored, and that the footage is of one take"
         )
     length_mm = hand_length_mm or float(np.nanmedian(hand_length_of(own)))
-    scale = length_mm / np.median(bone_lengths(joints), axis=0)[MIDDLE_BONES].sum()
+    # An unsure network pulls the joints together, so the length is that of the hands that fit best.
+    worst_misses = np.fmax.reduce(misses, axis=0)
+    scale = length_mm / np.median(hand_length_of(joints[worst_misses <= np.nanquantile(worst_misses, 0.4)]))
     cameras = [replace(one.scaled(scale), time_offset_s=lag / rate) for one, lag in zip(cameras, lags, strict=True)]
     return Calibrated(cameras, misses_mm.tolist(), seen(own).sum(axis=1).tolist(), length_mm, synced)
 

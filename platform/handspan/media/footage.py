@@ -34,7 +34,7 @@ class Footage:
     @classmethod
     def of_video(cls, source: MediaSource) -> "Footage":
         with _naming(source), open_video(source.uri) as video:
-            return cls((source,), video.rate, video.duration_s, seekable=video.seekable)
+            return cls((source,), video.camera_rate(), video.duration_s, seekable=video.seekable)
 
     @classmethod
     def of_pictures(cls, sources: Sequence[MediaSource], places: Sequence[int]) -> "Footage":

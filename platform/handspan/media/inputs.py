@@ -115,7 +115,9 @@ def _on_disk(text: str) -> list[MediaSource]:
         return [MediaSource(text, str(path.absolute()))]
     if not path.is_dir():
         raise InputError(f"there is no picture, video or folder '{text}'")
-    files = (file for file in path.rglob("*") if _wanted(file.relative_to(path).as_posix()) and not file.is_dir())
+    linked = (entry for entry in path.iterdir() if entry.is_symlink() and entry.is_dir())  # as a rig's cameras may be
+    found = (file for folder in (path, *linked) for file in folder.rglob("*"))
+    files = (file for file in found if _wanted(file.relative_to(path).as_posix()) and not file.is_dir())
     return [MediaSource(str(file), str(file.absolute())) for file in files]
 
 

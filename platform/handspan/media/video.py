@@ -110,9 +110,16 @@ class Video:
         stream = self._stream
         stated = (stream.codec_context.framerate if self._format in _BARE else None) or stream.average_rate
         rate = Fraction(stated or stream.guessed_rate or 30)
-        if rate <= _MOST_STATED_RATE:
-            return rate
-        ahead, stamps = [], []
+        return rate if rate <= _MOST_STATED_RATE else self._timed_rate(3) or rate
+
+    def camera_rate(self) -> Fraction:
+        """`rate` is an average, which dropped frames lower. This is not."""
+        timed, guessed = None if self._format in _BARE else self._timed_rate(1.5), self._stream.guessed_rate
+        return guessed if timed and guessed and abs(guessed / timed - 1) < 0.01 else timed or self.rate
+
+    def _timed_rate(self, pause: float) -> Fraction | None:
+        """Of the first frames, without the steps that are `pause` times the usual one."""
+        stream, ahead, stamps = self._stream, [], []
         with suppress(av.FFmpegError, OSError):  # the check of the duration reports a file that breaks off here
             for packet in islice(self._packets, 10 * _TIMED_PACKETS):
                 ahead.append(packet)
@@ -121,8 +128,8 @@ class Video:
                     break
         self._packets = chain(ahead, self._packets)
         if not (steps := np.diff(np.unique(stamps))).size:
-            return rate
-        step = steps[steps <= 3 * np.median(steps)].mean() * stream.time_base  # without pauses
+            return None
+        step = steps[steps <= pause * np.median(steps)].mean() * stream.time_base
         return Fraction(1 / step).limit_denominator(1001)
 
     def _decoded(self) -> Iterator[Any]:

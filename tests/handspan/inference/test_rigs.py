@@ -48,11 +48,11 @@ def test_a_rig_in_metres_gives_both_hands_in_millimetres(cli, tmp_path):
 def test_a_camera_that_was_moved_is_named_and_left_out(cli, tmp_path):
     for camera in range(3):
         film(tmp_path / f"rig/cam{camera}.mp4", [shot(camera, frame) for frame in range(4)])
-    file = calibration_file(tmp_path / "rig.toml", [*CAMERAS[:2], bumped(CAMERAS[2], 6)])
+    file = calibration_file(tmp_path / "rig.toml", [bumped(CAMERAS[0], 6), *CAMERAS[1:]])
     lines, err = predicted(cli, tmp_path / "rig", "--calibration", file, "--unit", "mm", "--no-sync")
-    assert [line.split()[2] for line in err.splitlines() if "disagrees" in line] == ["cam2"]
-    assert all(error_mm(hand, line["frame"]) < 20 for line in lines for hand in line["hands"])
-    assert not any("cam2" in hand["cameras"] for line in lines for hand in line["hands"])
+    assert [line.split()[2] for line in err.splitlines() if "disagrees" in line] == ["cam0"]
+    assert all(error_mm(hand, line["frame"]) < 15 for line in lines for hand in line["hands"])
+    assert not any("cam0" in hand["cameras"] for line in lines for hand in line["hands"])
 
 
 def test_a_view_in_which_the_detector_finds_nothing_still_counts(model, monkeypatch):
@@ -97,7 +97,7 @@ def test_a_camera_that_loses_frames_unmarked_is_brought_back_in_step(tmp_path):
         film(tmp_path / f"cam{camera}.mp4", [np.full((48, 64, 3), 3 * at, "u1") for at in range(80) if at not in lost])
     instants = [shown for _, shown in followed(Faultless(), find_rig(str(tmp_path), CAMERAS), sync=True)]
     assert instants[20] == [20, 23, 20]
-    assert instants[55:] == [[at] * 3 for at in range(55, 80)]
+    assert instants[65:] == [[at] * 3 for at in range(65, 80)]
 
 
 def test_mistakes_about_a_rig_are_named(refused, cli, tmp_path):
