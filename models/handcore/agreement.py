@@ -13,6 +13,7 @@ from handcore.world_hand import WorldHand
 
 # A camera's miss is the median distance from its rays to the triangulated joints.
 _MOST_MISS_MM = 12.0
+_MOST_KNOWN_MISS_MM = 20.0  # for the last two views of a hand that has been followed: one alone would be worse
 _MOST_JOINT_MISS_MM = 20.0
 _HALF_CONFIDENCE_MM = 10.0
 _SIZES = (0.55, 1.6)  # of a triangulated hand, over the size that the model sees
@@ -78,7 +79,11 @@ class Fit:
 
 
 def fit_of(
-    views: Sequence[View], side: Side, bones_mm: np.ndarray | None = None, asked: Collection[str] = ()
+    views: Sequence[View],
+    side: Side,
+    bones_mm: np.ndarray | None = None,
+    asked: Collection[str] = (),
+    known: bool = False,
 ) -> Fit | None:
     """Leaves out the worst camera until the rest agree. None if two do not, or if what they see is no hand's size."""
     cameras = _by_camera(view for view in views if np.isfinite(view.points_mm).all())
@@ -87,7 +92,9 @@ def fit_of(
         agreeing = [view for own in kept.values() for view in own]
         free_mm = triangulate(agreeing)
         misses = {name: float(np.median(_misses_mm(own, free_mm))) for name, own in cameras.items()}
-        if misses[worst := max(kept, key=misses.__getitem__)] > _MOST_MISS_MM:
+        if misses[worst := max(kept, key=misses.__getitem__)] > (
+            _MOST_KNOWN_MISS_MM if known and len(kept) == 2 else _MOST_MISS_MM
+        ):
             kept = {name: own for name, own in kept.items() if name != worst and len(kept) > 2}
             continue
         joints_mm = free_mm if bones_mm is None else triangulate(agreeing, bones_mm)

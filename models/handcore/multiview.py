@@ -25,13 +25,15 @@ from handcore.tracker import Networks
 from handcore.triangulation import View
 from handcore.world_hand import WorldHand
 
-# A crop's roll in degrees, and its scale. Triangulated joints frame a hand surely, so these are tighter than usual.
-_ONE_CROP, _TWO_CROPS = ((0.0, 0.9),), ((-12.0, 0.87), (12.0, 0.93))
+# A crop's roll in degrees, and its scale. The network draws a hand a little small, and each result frames the next
+# crop, so tighter ones would shrink it further.
+_ONE_CROP, _TWO_CROPS = ((0.0, 1.06),), ((-12.0, 1.0), (12.0, 1.12))
 _FEW_CAMERAS = 3  # up to this many, each is cropped twice
 _ROUNDS = 3  # of cropping and triangulating
 _SETTLED_MM = 18.0  # joints that moved less than this were framed well enough
 _SAME_HAND_MM = 40.0
 _PRESENCE = 0.5
+_KNOWN_SIDE = 0.3  # added to each of its side scores
 _SAME_BOX = 0.5  # in hand sizes
 _SEARCH_EVERY = 5  # moments
 _TRACK_REACH_MM = 400.0
@@ -80,7 +82,7 @@ class RigTracker:
         fits: list[Fit] = []
         steady = bool(current)
         for track in current:
-            fit = self._refined(track.fit.joints_mm, track.fit.side, self._bones(track)) if track.fit.is_3d else None
+            fit = self._refined(track.fit, track) if track.fit.is_3d else None
             added = self._add(fit, fits)
             steady = steady and added and fits[-1].distance_mm(track.fit.joints_mm) < _SAME_HAND_MM
         if len(fits) < self._most and (not steady or self._moment % _SEARCH_EVERY == 0):
@@ -102,16 +104,17 @@ class RigTracker:
             return True
         return False
 
-    def _refined(self, joints_mm: np.ndarray, side: Side, bones_mm: np.ndarray | None = None) -> Fit | None:
-        """The hand near these joints, from every camera that should see it."""
-        fit = None
+    def _refined(self, seed: Fit, track: _Track | None) -> Fit | None:
+        """The hand near the seed, from every camera that should see it. A known hand has the benefit of a doubt."""
+        fit, joints_mm, side, bones_mm = None, seed.joints_mm, seed.side, self._bones(track)
+        known = bool(track and len(track.bones_mm) >= _BONES_FROM)
         for _ in range(_ROUNDS):
             requests = self._requests(joints_mm)
-            side, predictions = self._likelier_side([request for _, request in requests], side)
+            side, predictions = self._likelier_side([request for _, request in requests], side, known)
             pairs = zip(requests, predictions, strict=True)
             views = [View(camera, one.hand) for (camera, _), one in pairs if shows_hand(one)]
             self.views += views
-            fit = fit_of(views, side, bones_mm, asked={camera.name for camera, _ in requests})
+            fit = fit_of(views, side, bones_mm, {camera.name for camera, _ in requests}, known)
             if not (fit and fit.is_3d) or fit.distance_mm(joints_mm) < _SETTLED_MM:
                 break
             joints_mm = fit.joints_mm
@@ -126,12 +129,13 @@ class RigTracker:
                 requests.append((camera, CropRequest.of(crop, crop.pixels(self._pictures[camera]), "unknown", {})))
         return requests
 
-    def _likelier_side(self, requests: Sequence[CropRequest], side: Side) -> tuple[Side, list[Prediction]]:
+    def _likelier_side(self, requests: Sequence[CropRequest], side: Side, known: bool) -> tuple[Side, list[Prediction]]:
         """The cameras vote. The other side is tried only if they doubt this one."""
         tried, votes = {}, {}
         for one in (side, other_side(side)):
             tried[one] = self._pose.estimate([request.as_side(one, {}) for request in requests])
             votes[one] = sum(prediction.hand.side_score - 0.5 for prediction in tried[one])
+            votes[one] += _KNOWN_SIDE * len(requests) * (known and one == side)
             if votes[one] >= 0:
                 break
         side = max(votes, key=votes.__getitem__)
@@ -146,7 +150,7 @@ class RigTracker:
         alone = [fit for view in views if (fit := fit_of([view], view.hand.side))]
         for seed in [*sorted(met, key=lambda fit: -fit.score), *alone]:
             if len(fits) < self._most and not any(_explains(fit, view) for fit in fits for view in seed.views):
-                refined = self._refined(seed.joints_mm, seed.side, self._bones(self._nearest(seed)))
+                refined = self._refined(seed, self._nearest(seed))
                 self._add(refined if refined and refined.is_3d else seed, fits)
         triangulated = bool(fits)
         if not triangulated:

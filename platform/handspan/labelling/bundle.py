@@ -57,9 +57,7 @@ def calibrated(
             "its intrinsics, that it stood still and is not mirrored, and that the footage is of one take"
         )
     length_mm = hand_length_mm or float(np.nanmedian(hand_length_of(own)))
-    # An unsure network pulls the joints together, so the length is that of the hands that fit best.
-    worst_misses = np.fmax.reduce(misses, axis=0)
-    scale = length_mm / np.median(hand_length_of(joints[worst_misses <= np.nanquantile(worst_misses, 0.4)]))
+    scale = length_mm / np.median(hand_length_of(joints[np.isfinite(misses).any(axis=0)]))
     cameras = [replace(one.scaled(scale), time_offset_s=lag / rate) for one, lag in zip(cameras, lags, strict=True)]
     return Calibrated(cameras, misses_mm.tolist(), seen(own).sum(axis=1).tolist(), length_mm, synced)
 

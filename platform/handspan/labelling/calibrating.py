@@ -1,6 +1,9 @@
 """The work of `handspan calibrate`. Each way gives the cameras, and a line of facts about each."""
 
 from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import islice
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -8,9 +11,12 @@ import numpy as np
 
 from handcore.calibration import Calibration
 from handcore.errors import InputError
+from handcore.multiview import RigTracker
 from handcore.predictor import Predictor
+from handcore.skeleton import hand_length_of
 from handspan.env.console import say
 from handspan.inference.sightings import watch
+from handspan.inference.syncing import followed
 from handspan.labelling.bundle import calibrated
 from handspan.labelling.chessboard import corners_in, from_chessboard
 from handspan.labelling.lenses import lenses_for
@@ -18,6 +24,7 @@ from handspan.media.footage import Recording, footage_of, recording_of, rig_foot
 from handspan.media.inputs import find_sources
 
 _MOMENTS = 600  # with a hand in two cameras
+_MEASURED_HANDS = 90
 
 Result = tuple[list[Calibration], list[dict[str, Any]]]
 
@@ -34,6 +41,9 @@ def rig_at(folder: str, intrinsics: Sequence[str]) -> Recording:
 def poses(predictor: Predictor, recording: Recording, hand_length_mm: float | None, sync: bool) -> Result:
     [sightings] = watch(predictor, recording, _MOMENTS, _MOMENTS)
     found = calibrated(recording.cameras, sightings, float(recording.rate), hand_length_mm, sync)
+    cameras = found.cameras
+    if hand_length_mm and (measured_mm := _hand_length_mm(predictor, replace(recording, cameras=tuple(cameras)))):
+        cameras = [one.scaled(hand_length_mm / measured_mm) for one in cameras]
     if not hand_length_mm:
         say(f"the scale is that of a hand of {found.hand_length_mm:.0f} mm, as the model sees it. Give --hand-length")
     if not found.synced:
@@ -43,9 +53,19 @@ def poses(predictor: Predictor, recording: Recording, hand_length_mm: float | No
             **{"camera": one.name, "hands": hands, "miss_mm": miss_mm},
             **{"distance_mm": float(np.linalg.norm(one.centre)), "time_offset_s": one.time_offset_s},
         }
-        for one, hands, miss_mm in zip(found.cameras, found.hands, found.misses_mm, strict=True)
+        for one, hands, miss_mm in zip(cameras, found.hands, found.misses_mm, strict=True)
     ]
-    return found.cameras, facts
+    return cameras, facts
+
+
+def _hand_length_mm(predictor: Predictor, recording: Recording) -> float | None:
+    """As `predict` will triangulate it, which is truer than each camera's own joints are. The surer half counts."""
+    with closing(followed(RigTracker(predictor, recording.cameras), recording, sync=False)) as moments:
+        seen = (hand for _, hands in moments for hand in hands if len(hand.cameras) > 1)
+        hands = sorted(islice(seen, _MEASURED_HANDS), key=lambda hand: hand.score)
+    return (
+        float(np.median([hand_length_of(one.joints_world_mm) for one in hands[len(hands) // 2 :]])) if hands else None
+    )
 
 
 def lenses(source: str, chessboard: str, fisheye: bool, several: bool) -> Result:

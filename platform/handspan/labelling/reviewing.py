@@ -77,7 +77,8 @@ def _coco(rows: list[Row]) -> dict[str, Any]:
     names = [
         name for side, name in _CATEGORIES.items() if side != "unknown" or any(r.sample.side == side for r in rows)
     ]
-    layout = {"supercategory": "hand", "keypoints": JOINT_NAMES, "skeleton": (np.array(BONES) + 1).tolist()}
+    # To CVAT, a class with a supercategory is a part of that one.
+    layout = {"supercategory": "", "keypoints": JOINT_NAMES, "skeleton": (np.array(BONES) + 1).tolist()}
     images, annotations = [], []
     for number, row in enumerate(rows, 1):
         images.append({"id": number, "file_name": f"{name_of(row)}.jpg", "width": row.size[0], "height": row.size[1]})

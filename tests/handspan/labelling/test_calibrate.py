@@ -52,7 +52,7 @@ def test_the_command_places_rendered_cameras_from_the_lenses_beside_them(cli, tm
     code, text, err = cli("calibrate", rig, "--out", out, "--hand-length", LENGTH_MM, "--threads", 1, "--json")
     assert code == 0, err
     assert [one["camera"] for one in json.loads(text)["cameras"]] == ["cam0", "cam1", "cam2"]
-    assert_placed(read_calibrations(out), 4, 0.12)  # from only 14 frames, in which the hands overlap
+    assert_placed(read_calibrations(out), 4, 0.08)
 
 
 def test_intrinsics_are_given_for_all_or_for_each(tmp_path):
