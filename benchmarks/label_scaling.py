@@ -28,7 +28,7 @@ def labelled(rig: KnownRig, work: Path) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--frames", type=int, default=90, help="over 100, the longer video starts Ray")
+    parser.add_argument("--frames", type=int, default=50, help="over 100, the longer video starts Ray")
     given = parser.parse_args()
     print("| Frames | Seconds | CPU seconds | Peak MB |")
     for frames in (given.frames, 10 * given.frames):
