@@ -41,7 +41,7 @@ def test_train_names_the_cause(refused, hands, arguments, cause):
     ("arguments", "cause"),
     [
         ("train scat-smal", "Did you mean 'scat-small'?"),
-        ("train finetune", "this recipe needs init_from"),
+        ("train finder", "this recipe needs init_from"),
         ("train scat-paper", "stages.rendered.data.train: there is no dataset 'rhd'"),
         ("ingest mph . --name a", "Did you mean 'mhp'?"),
         ("ingest mhp /no/such/folder --name a", "does not exist"),
