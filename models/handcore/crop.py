@@ -99,7 +99,7 @@ class Crop:
             model, terms = (cv2.fisheye, 4) if self.camera.fisheye else (cv2, None)
             lens = np.array(self.camera.distortion[:terms])
             maps = model.initUndistortRectifyMap(matrix, lens, self.rotation, dense.matrix, (side, side), cv2.CV_32FC1)
-            crop = cv2.remap(image, *maps, cv2.INTER_LINEAR)
+            crop = cv2.remap(image, maps[0], maps[1], cv2.INTER_LINEAR)
         else:
             back = matrix @ self.rotation.T @ np.linalg.inv(dense.matrix)
             crop = cv2.warpPerspective(image, back, (side, side), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)

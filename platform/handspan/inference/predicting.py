@@ -119,7 +119,8 @@ class Predicting:
                             replace_file(path, encode_jpeg(drawn, OVERLAY_QUALITY))
                 if bvh_writer:
                     bvh_writer.add([hand.seen_by(cameras[0]) for hand in hands], moment.time_s)
-                frames = {one.name: frame and frame.number for one, frame in zip(cameras, moment.frames, strict=True)}
+                numbers = (frame.number if frame else None for frame in moment.frames)
+                frames = {one.name: number for one, number in zip(cameras, numbers, strict=True)}
                 self.report(Outcome(source, hands, frame=moment.number, time_s=moment.time_s, frames=frames))
                 bar.update(moment.number + 1)
         for fault in tracker.agreement.faults([one.name for one in cameras]):

@@ -97,7 +97,7 @@ def followed(
     suspected = level = np.zeros(len(cameras))
     with closing(recording.moments(first, stop, offsets_s)) as moments:
         for moment in moments:
-            yield moment, tracker.update([frame and frame.rgb for frame in moment.frames])
+            yield moment, tracker.update([frame.rgb if frame else None for frame in moment.frames])
             rows.append(row_of(tracker.views, cameras))
             if not sync or moment.number % _RECHECK_EVERY:
                 continue

@@ -165,8 +165,8 @@ def find_rig(folder: str, cameras: Sequence[Calibration]) -> Recording | None:
         return None
     for camera, times in Counter(named.values()).items():
         if times > 1:
-            names = " and ".join(name for name in named if named[name] is camera)
-            raise InputError(f"{folder} has {names} for the camera {camera.name}: keep each take in its own folder")
+            takes = " and ".join(name for name in named if named[name] is camera)
+            raise InputError(f"{folder} has {takes} for the camera {camera.name}: keep each take in its own folder")
     if absent := [one.name for one in cameras if one not in named.values()]:
         say(f"{folder} has no footage from {', '.join(absent)}")
     if others := [name for name in found if name not in named]:
