@@ -80,8 +80,8 @@ def main():
             rgb = cv2.cvtColor(cv2.imread(row["image"]), cv2.COLOR_BGR2RGB)
             found = in_the_picture(finder, rgb, row) if options.whole else in_the_box(finder, rgb, row, options.margin)
             hands = [{"joints_px": px.tolist(), "joints_mm": mm.tolist(), "side": side} for px, mm, side in found]
-            line = {"id": row["id"], "data": row["data"], "model": f"MediaPipe {mediapipe.__version__}"}
-            print(json.dumps(line | {"hands": hands}))
+            line = {key: row[key] for key in ("image" if options.whole else "id", "data")}
+            print(json.dumps(line | {"model": f"MediaPipe {mediapipe.__version__}", "hands": hands}))
 
 
 if __name__ == "__main__":

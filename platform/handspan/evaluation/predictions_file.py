@@ -123,13 +123,13 @@ def is_predictions_file(name: str) -> bool:
 
 
 def write_predictions(path: Path, answered: Sequence[tuple[Task, Answers, list[Offer]]], maker: dict[str, str]) -> None:
-    """A line for each offer, under its first row's id. A row that several tasks share stands once."""
+    """A line for each row, with all that was offered for it. A row that several tasks share stands once."""
     written = set()
     with replacing(path) as draft, draft.open("w") as file:
         for task, hands, offers in answered:
             data = str(Reference(task.dataset.name, task.dataset.version))
-            for places, among in offers:
-                if (key := (data, task.rows[places[0]].id)) not in written:
+            for place, among in ((place, among) for places, among in offers for place in places):
+                if (key := (data, task.rows[place].id)) not in written:
                     written.add(key)
                     listed = [_as_json(hands, at) for at in among if np.isfinite(hands.joints_mm[at]).all()]
                     print(json.dumps({"id": key[1], "data": data, **maker, "hands": listed}), file=file)

@@ -152,6 +152,7 @@ def test_a_model_tracks_a_datasets_videos_and_writes_what_it_found(cli, refused,
     assert direct["found"] >= 0.75 and direct["side_accuracy"] == 1
     again = json.loads(cli("evaluate", path, "--data", "data", "--json")[1])
     assert again | {"model": "puppets", "overlap": direct["overlap"]} == direct
+    assert sorted(json.loads(line)["id"] for line in path.read_text().splitlines()) == list(range(16))
 
 
 def test_a_yolo_detection_dataset_is_boxes_alone(tmp_path):
