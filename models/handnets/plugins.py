@@ -122,7 +122,7 @@ def _located(text: str) -> Path:
 def _place_of(module: str) -> Path | None:
     """A top-level module's file, or a package's folder."""
     spec = find_spec(module)
-    place = spec and next(iter(spec.submodule_search_locations or [spec.origin]), None)
+    place = next(iter(spec.submodule_search_locations or ()), spec.origin) if spec else None
     return Path(place).parent.resolve() / Path(place).name if place else None
 
 

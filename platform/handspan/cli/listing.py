@@ -90,7 +90,14 @@ def models(limit: _Limit = 20, as_json: Json = False) -> None:
         }
         for version in versions
     ]
-    blank = {"model": None, "aliases": [], "created": None, "run": None, "mpjpe_mm": None, "run_id": None}
+    blank: dict[str, Any] = {
+        "model": None,
+        "aliases": [],
+        "created": None,
+        "run": None,
+        "mpjpe_mm": None,
+        "run_id": None,
+    }
     shown = ["model", "aliases", "created", "run", "mpjpe_mm", "licences"]
     _show([blank | one for one in own] + found, shown, limit and limit + len(own), as_json)
 

@@ -99,7 +99,7 @@ def _joints(path: Path, picture: str) -> list[np.ndarray | Skip]:
 def _camera(path: Path) -> Camera:
     with reading(path):
         colour = read_yaml(path)["color"]
-        return Camera(*(float(colour[key]) for key in ("fx", "fy", "ppx", "ppy")))
+        return Camera(float(colour["fx"]), float(colour["fy"]), float(colour["ppx"]), float(colour["ppy"]))
 
 
 def _placements(path: Path) -> dict[str, np.ndarray]:

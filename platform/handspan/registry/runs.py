@@ -141,7 +141,7 @@ def _continuation(client: MlflowClient, settings: Settings, run: Run) -> str:
     run_id = client.create_run(experiment, tags=run.data.tags | {_CONTINUES: origin}).info.run_id
     points = [point for key in run.data.metrics for point in client.get_metric_history(origin, key)]
     client.log_batch(run_id, metrics=points, params=[Param(*pair) for pair in run.data.params.items()])
-    client.log_inputs(run_id, run.inputs.dataset_inputs)
+    client.log_inputs(run_id, run.inputs.dataset_inputs if run.inputs else [])
     return run_id
 
 
