@@ -18,6 +18,7 @@ import yaml
 
 import handspan
 from handdata.rendering.scene import Scene
+from handspan.env import location
 from handspan.readers import synthetic
 from handspan.training.record import RunRecord
 from helpers import (
@@ -59,6 +60,8 @@ def servers():
 
         s3, keys = s3_server(folder())
         export(keys)
+        location._s3_filesystem.cache_clear()  # other tests have a bucket of this name, on another server
+        stack.callback(location._s3_filesystem.cache_clear)
         postgres, database = postgres_server(folder())
         tracking, port = mlflow_server(folder(), database)
         export({"HANDSPAN_STORAGE": "s3://hands/lab", "MLFLOW_TRACKING_URI": f"http://me:{PASSWORD}@127.0.0.1:{port}"})
