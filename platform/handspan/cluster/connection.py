@@ -169,7 +169,8 @@ def _join(address: str, logs: dict[str, Any]) -> None:
     try:
         ray.init(
             address=address,
-            runtime_env={"env_vars": variables} | ({} if "py_modules" in ray_internals.job_runtime_env() else code),
+            runtime_env={"env_vars": variables}
+            | ({} if "py_modules" in ray_internals.submitted_job("runtime_env") else code),
             **logs,
         )
     except (ConnectionError, ray.exceptions.AuthenticationError) as error:

@@ -31,7 +31,7 @@ def ordered_map(
     import ray
 
     # As pickles, since Ray Data would turn objects into Arrow columns.
-    rows = ray.data.from_items([{"item": pickle.dumps(item)} for item in items], override_num_blocks=len(items))
+    rows: Any = ray.data.from_items([{"item": pickle.dumps(item)} for item in items], override_num_blocks=len(items))
     shared = [ray.put((work, to_gpu))]  # in a list, or Ray would fetch it for every task
     options: dict[str, Any] = {"num_cpus": 1}
     resources = local_resources() if on_this_node else ray.cluster_resources()

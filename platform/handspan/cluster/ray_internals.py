@@ -79,9 +79,9 @@ def bare_node() -> Iterator[None]:
         yield
 
 
-def job_runtime_env() -> dict[str, Any]:
-    """That of the submitted job that this process drives, if any."""
-    return json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")).get("runtime_env") or {}
+def submitted_job(part: str) -> dict[str, Any]:
+    """The `runtime_env` or `metadata` of the submitted job that this process drives, if any."""
+    return json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")).get(part) or {}
 
 
 def autoscaling_config(gcs_port: str) -> dict[str, Any] | None:

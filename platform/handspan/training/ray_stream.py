@@ -32,7 +32,7 @@ def task_steps(stream: BatchStream, columns: range) -> int:
 def batches_on_ray(stream: BatchStream, done: int, columns: range, loaders: int, name: str) -> Iterator[Batch]:
     """`stream.batches(done, columns)`, made by that many processes."""
     windows, readers, shared = stream.windows(done), -(-loaders // _LOADERS_PER_READER), [ray.put(stream)]
-    dataset = ray.data.from_items(list(windows), override_num_blocks=len(windows))
+    dataset: ray.data.Dataset = ray.data.from_items(list(windows), override_num_blocks=len(windows))
     cluster.configure_data(dataset.context)
     dataset.context.target_max_block_size = 1
     ray_internals.bound_in_flight(dataset.context, readers, loaders * _TASKS_PER_LOADER)

@@ -73,13 +73,13 @@ def _attempt(worker: Worker, name: str, max_failures: int, scratch: Location) ->
         scaling_config=ray.train.ScalingConfig(
             num_workers=placement.workers, use_gpu=placement.gpu, resources_per_worker={"CPU": placement.cpus}
         ),
-        run_config=ray.train.RunConfig(
+        run_config=ray.train.RunConfig(  # type: ignore[call-arg]  # mypy sees the first version of Ray Train
             name=name,
             storage_path=scratch.path,
             storage_filesystem=scratch.filesystem,
             failure_config=ray.train.FailureConfig(max_failures=max_failures),
             checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
-            callbacks=[FailFast(worker.mailbox)],
+            callbacks=[FailFast(worker.mailbox)],  # type: ignore[list-item]
             logging_config=ray.train.LoggingConfig(log_level="ERROR"),
         ),
     )
