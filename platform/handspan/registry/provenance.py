@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from handcore.errors import InputError
+from handspan.cluster import ray_internals
 from handspan.env import release
 
 _CONTEXT = "MLFLOW_RUN_CONTEXT"
@@ -24,7 +25,7 @@ def provenance() -> dict[str, str]:
 
 
 def ray_job() -> dict[str, str]:
-    submitted = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")).get("metadata") or {}
+    submitted = ray_internals.submitted_job("metadata")
     tags = {"ray.submission_id": submitted["job_submission_id"]} if "job_submission_id" in submitted else {}
     if (ray := sys.modules.get("ray")) and ray.is_initialized():
         tags["ray.job_id"] = ray.get_runtime_context().get_job_id()
