@@ -15,6 +15,7 @@ import numpy as np
 
 from handcore.backends import Backend
 from handcore.odds import logit
+from handcore.skeleton import lengths_of
 
 STRIDE = 8
 HAND_PX = (18, 84)  # the sizes that the network learns
@@ -44,16 +45,18 @@ class Detection:
 
 
 def xys_of(box_px: np.ndarray) -> np.ndarray:
-    return np.append((box_px[:2] + box_px[2:]) / 2, max((box_px[2:] - box_px[:2]).max(), _MIN_SIZE_PX))
+    x1, y1, x2, y2 = box_px.tolist()
+    return np.array([(x1 + x2) / 2, (y1 + y2) / 2, max(x2 - x1, y2 - y1, _MIN_SIZE_PX)])
 
 
 def xyxy_of(box_xys: np.ndarray) -> np.ndarray:
-    return np.concatenate([box_xys[:2] - box_xys[2] / 2, box_xys[:2] + box_xys[2] / 2])
+    x, y, size = box_xys.tolist()
+    return np.array([x - size / 2, y - size / 2, x + size / 2, y + size / 2])
 
 
 def centre_distance(boxes_xys: np.ndarray, box_xys: np.ndarray) -> np.ndarray:
     """From [..., 3] boxes to one: between centres, in sizes of the larger hand, plus a little for unlike sizes."""
-    offsets = np.linalg.norm(boxes_xys[..., :2] - box_xys[:2], axis=-1) / np.maximum(boxes_xys[..., 2], box_xys[2])
+    offsets = lengths_of(boxes_xys[..., :2] - box_xys[:2]) / np.maximum(boxes_xys[..., 2], box_xys[2])
     return offsets + _LOG_SIZE_WEIGHT * np.abs(np.log(boxes_xys[..., 2] / box_xys[2]))
 
 

@@ -5,15 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from handcore.detector import Detection, Detector, xyxy_of
+from handcore.detector import Detection, Detector, xys_of, xyxy_of
 from handcore.estimator import PoseEstimator, Prediction
 from handcore.hand import Hand
 from handcore.hints import Hints
 from handcore.odds import logit
 from handcore.requests import CropRequest, checked_image, given_request, request_at, side_in_picture
+from handcore.skeleton import lengths_of, tight_box
 
 _BATCH = 16  # hands in one run of the network, so that a crowd takes no more memory
 _SAME_HAND = 0.3  # the mean distance between two poses' joints, in hand sizes, within which they are of one hand
+_PART = 0.6  # of a hand's size: anything smaller within its box is taken for its fingers
 
 
 def hands_in(rgb_array: np.ndarray, hints: Hints, pose: PoseEstimator, detector: Detector | None) -> list[Hand]:
@@ -68,8 +70,10 @@ def passes(prediction: Prediction, hints: Hints) -> bool:
     return prediction.hand_odds >= logit(hints.min_score)
 
 
-def same_hand(first: Prediction, second: Prediction) -> bool:
-    """By their joints, since the boxes of interlaced hands are alike."""
-    one, other = first.hand.joints_px, second.hand.joints_px
-    size = max(np.ptp(one, axis=0).max(), np.ptp(other, axis=0).max())
-    return bool(np.linalg.norm(one - other, axis=1).mean() < _SAME_HAND * size)
+def same_hand(prediction: Prediction, surer: Prediction) -> bool:
+    """Whether it is of the surer one's hand, or of a part of it. Joints tell, since interlaced hands have one box."""
+    one, other = prediction.hand.joints_px, surer.hand.joints_px
+    (x, y, size), box = xys_of(tight_box(one)), tight_box(other)
+    if size < _PART * xys_of(box)[2] and box[0] < x < box[2] and box[1] < y < box[3]:
+        return True
+    return bool(lengths_of(one - other).mean() < _SAME_HAND * max(size, xys_of(box)[2]))

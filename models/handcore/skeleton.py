@@ -1,5 +1,6 @@
 """The 21 joints, in MediaPipe's order, and what follows from their layout."""
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -46,7 +47,7 @@ def hand_length_of(joints: np.ndarray) -> np.ndarray:
 
 def tight_box(joints_px: np.ndarray) -> np.ndarray:
     """x1, y1, x2, y2 round the known joints."""
-    points = joints_px[known(joints_px)]
+    points = joints_px if math.isfinite(joints_px.sum()) else joints_px[known(joints_px)]
     return np.concatenate([points.min(axis=0), points.max(axis=0)])
 
 

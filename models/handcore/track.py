@@ -7,7 +7,7 @@ import numpy as np
 
 from handcore.detector import centre_distance, xys_of
 from handcore.estimator import Prediction
-from handcore.skeleton import Side, tight_box
+from handcore.skeleton import Side, lengths_of, tight_box
 from handcore.smoothing import PoseSmoother
 
 _SPEED_MEMORY_S = 0.08
@@ -15,6 +15,8 @@ _MAX_COAST_S = 0.4  # a lost hand is assumed to move on for this long
 _GATE = ((0, 0.4), (0.8, 2.5))  # seconds since a hand was seen, and how far from its course it may be, in hand sizes
 # In matching, each of these counts as much as a hand size of distance.
 _POSE_CHANGE_MM, _SIDE_CHANGE = 80, 8.0
+
+_CHECK_EVERY_S, _CHECK_GROWTH = 0.3, 1.2
 
 _SIDE_MEMORY = 30  # frames
 _MAX_VOTE = 4.0  # log-odds, so that no frame outweighs many
@@ -35,7 +37,7 @@ class Track:
 
     def __post_init__(self) -> None:
         self.box_xys = xys_of_pose(self.prediction)
-        self.checked_s = self.seen_s  # when the detector last saw it
+        self.checked_s, self.checked_px = self.seen_s, self.box_xys[2]  # when the detector last saw it, and its size
         self.side_odds = self._vote(self.prediction)  # the running mean of its frames'
 
     @property
@@ -46,6 +48,12 @@ class Track:
     def doubts_side(self) -> bool:
         """The more frames it has had, the more it takes."""
         return self.side_odds + self.lean < -_TURN_MARGIN * min(self.frames / _SIDE_MEMORY, 1)
+
+    def needs_check(self, time_s: float) -> bool:
+        """Whether the detector should look at it. Presence spares a confirmed hand that, unless it has grown."""
+        if self.prediction.presence is None or not self.id:
+            return True
+        return time_s - self.checked_s >= _CHECK_EVERY_S or self.box_xys[2] > _CHECK_GROWTH * self.checked_px
 
     def box_at(self, time_s: float) -> np.ndarray:
         x, y = self.speed * min(time_s - self.seen_s, _MAX_COAST_S)
@@ -60,7 +68,7 @@ class Track:
         distance = float(centre_distance(xys_of_pose(prediction), self.box_at(time_s)))
         if distance > np.interp(time_s - self.seen_s, *_GATE):
             return math.inf
-        change_mm = np.linalg.norm(prediction.hand.joints_mm - self.prediction.hand.joints_mm, axis=1).mean()
+        change_mm = lengths_of(prediction.hand.joints_mm - self.prediction.hand.joints_mm).mean()
         agreement = self._vote(prediction) * max(self.side_odds, 0) / _MAX_VOTE
         return distance + float(change_mm) / _POSE_CHANGE_MM - agreement / _SIDE_CHANGE
 

@@ -31,8 +31,8 @@ MAX_TIME_S = 1e15
 _ASSUMED_FPS = 30.0
 _SEARCH_EVERY_S, _SEARCH_FOR_LOST_EVERY_S = 0.3, 0.1  # while there is room for more hands
 _SPARE_PROPOSALS = 3  # a search looks at this many more than it has room for, so that it keeps pace with the video
-_CHECK_EVERY_S = 0.3  # the detector looks at a hand that presence is following
-_ASTRAY = 0.12  # in hand sizes, from where the detector sees it
+_ASTRAY = 0.15  # in hand sizes, from where the detector sees it
+_SLACK = 1.1  # how much larger a pose may be than the detector's box
 _FOLLOW_LOST_S = 0.15  # a hand's crop is tried for this long after it was last seen
 _MAX_LOST_S = 1.0
 _MAX_LOST_FRAMES = 3  # at least, however slow the stream
@@ -133,12 +133,13 @@ class Tracker:
     def _next_request(self, image: np.ndarray, track: Track) -> CropRequest | None:
         """Where the hand should be, unless that is off the picture or the crop has strayed."""
         box_xys, detector, odds = track.box_at(self._time_s), self._predictor.detector, None
-        if not ((box_xys[:2] > -box_xys[2] / 2) & (box_xys[:2] < box_xys[2] / 2 + np.array(image.shape[1::-1]))).all():
+        x1, y1, x2, y2 = xyxy_of(box_xys).tolist()
+        if not (x2 > 0 and y2 > 0 and x1 < image.shape[1] and y1 < image.shape[0]):
             return None
         if not detector:
             if abs(math.log2(box_xys[2] / xys_of(self._first_box(image))[2])) > _MAX_DRIFT_OCTAVES:
                 return None
-        elif track.prediction.presence is None or not track.id or self._time_s - track.checked_s >= _CHECK_EVERY_S:
+        elif track.needs_check(self._time_s):
             box_xys, odds = self._checked(track, box_xys, detector.refine(image, [box_xys])[0], detector)
         request = request_at(image, xyxy_of(box_xys), self._hints, self._predictor.pose.crop, track.joints_in(box_xys))
         request = replace(request, state=track.prediction.state, detector_odds=odds)
@@ -153,9 +154,9 @@ class Tracker:
         """
         odds = logit(found.score) - logit(detector.thresholds.proposal)
         if odds >= 0:
-            track.checked_s = self._time_s
+            track.checked_s, track.checked_px = self._time_s, min(box_xys[2], found.box_xys[2] * _SLACK)
             if centre_distance(found.box_xys, box_xys) > _ASTRAY:
-                box_xys = (box_xys + found.box_xys) / 2
+                box_xys = found.box_xys
         if not track.id:
             return box_xys, detector.log_odds(found)
         return box_xys, odds if track.prediction.presence is None else min(odds, 0)

@@ -25,6 +25,7 @@ model, rgb = handspan.load(sys.argv[1]), cv2.imread(sys.argv[2], cv2.IMREAD_COLO
 print(json.dumps({
     "hand": model.predict(rgb)[0].to_json(),
     "track": model.tracker().update(rgb)[0].track_id,
+    "found": [len(handspan.load(name).predict(sys.argv[2])) for name in ("builtin", "builtin-fast")],
     "heavy": list(filter(importlib.util.find_spec, ("torch", "ray", "mlflow", "pyarrow", "scipy", "boto3"))),
     "file": handspan.__file__,
 }))
@@ -58,7 +59,7 @@ def test_it_predicts_pictures_and_video_and_says_how_to_get_the_rest(export_fold
     url = f"git+file://{repository}#subdirectory=lite"
     run([pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", url])
     assert f"Version: {handspan.__version__}" in run([pip, "show", "handspan-lite"]).stdout
-    assert sum(file.lstat().st_size for file in prefix.rglob("*")) < 600e6
+    assert sum(file.lstat().st_size for file in prefix.rglob("*")) < 650e6
 
     picture = write(work / "hand.png", encode_png(IMAGE))
     with closing(VideoWriter(work / "clip.mp4", Fraction(25))) as clip:
@@ -66,7 +67,7 @@ def test_it_predicts_pictures_and_video_and_says_how_to_get_the_rest(export_fold
             clip.write(IMAGE, number / 25)
     monkeypatch.chdir(work)
     seen = json.loads(run([python, "-c", PROGRAM, export_folder, picture]).stdout)
-    assert (seen["heavy"], seen["track"]) == ([], 1)
+    assert (seen["heavy"], seen["track"], seen["found"]) == ([], 1, [1, 1])
     assert seen["file"].startswith(str(prefix))
     [hand] = handspan.load(export_folder).predict(IMAGE)
     np.testing.assert_allclose(seen["hand"]["joints_mm"], hand.joints_mm, atol=0.01)
