@@ -43,7 +43,7 @@ def main() -> None:
         )
         models.append(f"{name}={run['model']}")
     data = [word for name in given.data for word in ("--data", name)]
-    print(printed("evaluate", *models, *data, "--by", "camera_name", "--no-log"))
+    print(printed("evaluate", *models, *data, "--no-log"))
 
 
 if __name__ == "__main__":

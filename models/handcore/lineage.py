@@ -73,7 +73,8 @@ class TrainingRun:
     def licences(self) -> set[str]:
         trained_on = [one for one in self.datasets if one.role == "train"]
         terms = [one.licence for one in self.starting_weights] + [one.licence for one in trained_on]
-        return {one for one in (*terms, *(one.labeller_licence for one in trained_on)) if one}
+        terms += [own for one in trained_on for own in (one.labeller_licence or "").split("; ")]  # a model has several
+        return set(filter(None, terms))
 
     @property
     def fingerprint(self) -> str:
