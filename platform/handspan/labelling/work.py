@@ -131,9 +131,13 @@ class _Run:
         self._skip_if(not hands, NO_HAND, picture)
         for hand in hands:
             look = Look.of(picture.rgb, hand.joints_px)
-            if not self._skip_if(look in self._kept, DUPLICATE, picture):
-                steady, pose = fits_neighbours(hand, neighbours), self._work.predictor.pose
-                self._keep(picture, from_one_camera(pose, picture.rgb, picture.camera, hand) if steady else None, look)
+            if self._skip_if(look in self._kept, DUPLICATE, picture):
+                continue
+            steady, pose = fits_neighbours(hand, neighbours), self._work.predictor.pose
+            if label := from_one_camera(pose, picture.rgb, picture.camera, hand) if steady else None:
+                self._kept.add(look)  # which spares the next frames their crops; the label's own joints are steadier
+                look = Look.of(picture.rgb, picture.camera.camera.project(label.joints_mm))
+            self._keep(picture, label, look)
 
     def _pictures(self, stretch: Stretch, moment: RigMoment) -> Iterator[_Picture]:
         recording, capture = stretch.recording, _short(stretch.recording.uri)

@@ -46,7 +46,7 @@ def test_a_camera_that_saw_no_hand_is_named():
 
 
 def test_the_command_places_rendered_cameras_from_the_lenses_beside_them(cli, tmp_path):
-    rig, out = photograph(tmp_path / "rig", range(14)), tmp_path / "calibration.toml"
+    rig, out = photograph(tmp_path / "rig", range(4, 28)), tmp_path / "calibration.toml"
     for one in LENSES:
         write(rig / f"{one.name}.yml", to_opencv(one, ".yml"))
     code, text, err = cli("calibrate", rig, "--out", out, "--hand-length", LENGTH_MM, "--threads", 1, "--json")
