@@ -1,6 +1,5 @@
 """handspan recipes, runs and models"""
 
-from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated, Any
@@ -75,7 +74,7 @@ def models(limit: _Limit = 20, as_json: Json = False) -> None:
         entries, versions = listed(Settings.from_environment()) if find_spec("pyarrow") else ([], [])  # a light install
     own = []
     for name in builtin.NAMES:
-        with suppress(FileNotFoundError), builtin.files_of(name) as folder, cards.opened(folder) as card:
+        with builtin.files_of(name) as folder, cards.opened(folder) as card:
             own.append({"model": name, "licences": "; ".join(card["lineage"]["licences"])})
     by_id = {run.run_id: run for run in entries}
     found = [
