@@ -12,7 +12,9 @@ from handspan.env.location import Location
 from handspan.env.records import encode_record, read_record
 
 FORMAT_VERSION = 2  # in 1, the parent has no parts
-_NEW_DEFAULTS = [("mask_rate", 0), ("pose_length", 0), ("steps_factor", 1)]
+_NEW_DEFAULTS: list[tuple[str, float]] = [("mask_rate", 0), ("pose_length", 0), ("steps_factor", 1)]
+_NEW_IN_FINETUNE: list[tuple[str, float]] = [("learning_rate", 5e-4), ("backbone_rate", 0.2), ("layer_decay", 0.85)]
+_NEW_IN_FINETUNE += [("beta2", 0.98), ("grad_clip", 50), ("validate_every", 100), ("val_rows", 256)]
 _FILE = "run.json"
 
 
@@ -56,7 +58,9 @@ class RunRecord:
         # Through today's Recipe, so that keys added since the run began take their defaults.
         before, now = defining(Recipe.model_validate(self.recipe)), defining(recipe)
         if "ema" not in self.recipe["train"]:
-            changed = [key for key in now if (key.rpartition(".")[2], now[key]) in _NEW_DEFAULTS and key in before]
+            # No such run could set `backbone_rate`, so that value comes from today's `finetune`.
+            new = _NEW_DEFAULTS + (_NEW_IN_FINETUNE if now["train.backbone_rate"] == 0.2 else [])
+            changed = [key for key in now if (key.rpartition(".")[2], now[key]) in new and key in before]
             recipe = Recipe.model_validate(merged(recipe.model_dump(mode="json"), {k: before[k] for k in changed}))
         if changes := differences(before, defining(recipe)):
             raise InputError(

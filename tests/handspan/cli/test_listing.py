@@ -19,7 +19,7 @@ def test_an_empty_store_lists_the_built_in_things_and_stays_empty(cli, storage):
     assert (recipes["demo"]["kind"], recipes["iterations"]["kind"]) == ("recipe", "campaign")
     assert all(one["about"].endswith((".", "?")) for one in recipes.values())
     assert json.loads(cli("runs", "--json")[1]) == []
-    assert [one["model"] for one in json.loads(cli("models", "--json")[1])]== list(NAMES)
+    assert [one["model"] for one in json.loads(cli("models", "--json")[1])] == list(NAMES)
     assert not storage.exists()
 
 
