@@ -196,7 +196,9 @@ class Tracker:
         if not detector:
             return [self._in_first_box(image)]
         known, found = [track.box_xys for track in seen], list[Detection]()
-        if not seen or now - self._searched_s >= (_SEARCH_FOR_LOST_EVERY_S if lost else _SEARCH_EVERY_S):
+        due = now - self._searched_s >= (_SEARCH_FOR_LOST_EVERY_S if lost else _SEARCH_EVERY_S)
+        just_lost = any(track.seen_s == self._last_s for track in lost)  # the look usually finds it, and costs less
+        if not seen or (due and not just_lost):
             self._searched_s = now
             with self._timed("search"):
                 found = detector.search(image, known, self._most - len(seen) + _SPARE_PROPOSALS)
