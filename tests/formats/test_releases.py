@@ -15,9 +15,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from safetensors.numpy import load_file
 
 import handspan
+from handnets.loop.checkpoint import Checkpoints
 from handspan.config.campaign import load_campaign
+from handspan.env.location import Location
 from handspan.tuning.identity import name_of
 from helpers import mlflow, run, store
 
@@ -181,19 +184,30 @@ def test_a_finished_run_gives_its_result_again(release, ask):
     assert Path(result["picture"]) == Path("handspan-store/runs/scat/predictions.png").resolve()
 
 
+def _step(path):
+    return Checkpoints(Location(str(path.parent.resolve()))).progress(path.name).step
+
+
 @each("resumed", ["run", "finder"])
 def test_a_half_finished_run_goes_on_from_its_step(release, name, ask):
     then = release["resumed"][name]
     run_id = then["result"]["run_id"]
     before = mlflow().get_metric_history(run_id, "loss/total")
+    runs = Path("handspan-store/runs", then["result"]["run_name"])
+    [latest] = [path for path in runs.rglob("latest.safetensors") if _step(path) == 8]
+    stored = load_file(latest)
     result, said = ask(*then["command"], "--local")
 
     assert re.search(r"resuming .* from step 8\b", said), said
     assert (result["model"], result["run_id"]) == (then["result"]["model"], run_id)
     after = sorted(mlflow().get_metric_history(run_id, "loss/total"), key=lambda point: point.step)
     assert [point.step for point in after] == list(range(1, len(before) + 5))
-    # The last steps are small, so whatever batches they draw, they end near where the release's own ended.
-    assert result["metrics"]["mpjpe_mm"] == pytest.approx(then["result"]["metrics"]["mpjpe_mm"], abs=1)
+    # Today's batches are others, but the optimiser goes on counting, and its last steps are small.
+    ended = load_file(latest)
+    trained = [key.split("/")[1] for key in stored if key.startswith("optimiser/") and key.endswith("/step")]
+    assert {ended[f"optimiser/{key}/step"].item() for key in trained} == {12}
+    assert 0 < max(np.abs(ended[f"model/{key}"] - stored[f"model/{key}"]).max() for key in trained) < 0.003
+    assert result["metrics"]["mpjpe_mm"] == pytest.approx(then["result"]["metrics"]["mpjpe_mm"], rel=0.1)
     assert handspan.load(result["model"]).predict(picture("0.png"), release["requests"][0]["box"])
 
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
-from scipy.special import stdtrit
 
 from handdata.sample import Row
 
@@ -73,7 +72,7 @@ def interval(term: np.ndarray, units: Units, *, share: bool = False) -> Interval
         pulls = _pulls(sums, counts)
     weights = counts.sum(axis=1) / counts.sum()
     freedom = max(1 / (weights @ weights) - 1, 1)  # units of unequal sizes count as fewer
-    t, squares = float(stdtrit(freedom, 0.975)), float(pulls @ pulls)
+    t, squares = students_t(freedom), float(pulls @ pulls)
     error = math.sqrt(squares * (blocks - 1) / blocks)
     if share:
         trials = min(mean * (1 - mean) / error**2, rows.sum()) if error > 1e-12 else blocks
@@ -111,3 +110,13 @@ def _wilson(share: float, trials: float) -> Interval:
     pull = _Z**2 / trials
     centre, half = share + pull / 2, math.sqrt(pull * share * (1 - share) + pull**2 / 4)
     return max((centre - half) / (1 + pull), 0.0), min((centre + half) / (1 + pull), 1.0)
+
+
+def students_t(freedom: float) -> float:
+    """Its 97.5% point. Training ends with intervals, and must run on a machine that has no SciPy.
+
+    With t = sqrt(freedom) tan(angle), the density of the angle is a power of its cosine.
+    """
+    edges = np.linspace(0, min(math.pi / 2, 8 / math.sqrt(freedom)), 1001)
+    mass = np.cumsum(np.cos((edges[:-1] + edges[1:]) / 2) ** (freedom - 1))
+    return math.sqrt(freedom) * math.tan(np.interp(0.95 * mass[-1], mass, edges[1:]))

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from scipy.signal import lfilter
+from scipy.special import stdtrit
 
 from handdata.sample import Row, Sample
-from handspan.evaluation.intervals import Units, interval
+from handspan.evaluation.intervals import Units, interval, students_t
 
 TRIALS = 1000
 
@@ -69,3 +70,8 @@ def test_a_share_near_one_is_not_certain():
 def test_one_unit_or_an_infinite_error_has_no_interval():
     assert interval(np.array([[1.0], [np.nan]]), units_of(2)) is None
     assert interval(np.array([[1.0], [np.inf]]), units_of(2)) is None
+
+
+@pytest.mark.parametrize("freedom", [1, 1.3, 2, 7.5, 30, 1e3, 1e6])
+def test_students_t_is_scipys(freedom):
+    assert students_t(freedom) == pytest.approx(stdtrit(freedom, 0.975), rel=1e-3)

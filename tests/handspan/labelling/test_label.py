@@ -66,7 +66,7 @@ def test_one_camera_skips_still_and_empty_frames_and_gives_the_same_rows_in_stre
 
 @pytest.mark.cluster
 def test_photos_are_labelled_on_ray_without_copies_or_broken_files(cli, tmp_path, monkeypatch):
-    for name, data in {"a": encode_jpeg(shot(1, 0)), "b": encode_jpeg(shot(1, 0), 80), "c": b"no"}.items():
+    for name, data in {"a": encode_jpeg(shot(1, 0)), "b": encode_jpeg(shot(1, 0)) + b"\0", "c": b"no"}.items():
         write(tmp_path / f"photos/{name}.jpg", data)
     monkeypatch.setattr("handspan.inference.bulk.FEW_PICTURES", 1)
     monkeypatch.setattr("handspan.labelling.run._PHOTOS", 1)

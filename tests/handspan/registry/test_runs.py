@@ -71,11 +71,15 @@ def test_hosted_mlflow_is_said_to_be_unsupported(monkeypatch, uri, host):
         Settings.from_environment()
 
 
-def test_a_plain_postgresql_uri_works_and_a_dead_one_is_refused_at_once(monkeypatch):
+def test_a_dead_postgresql_server_is_refused_at_once(monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"postgresql://me:sesame@127.0.0.1:{free_ports(1)[0]}/mlflow")
     with pytest.raises(InputError, match=r"\*\*\*@127.0.0.1.* is unreachable"):
         mlflow()
-    with tempfile.TemporaryDirectory() as folder:
+
+
+@pytest.mark.lab
+def test_a_plain_postgresql_uri_works(monkeypatch):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # where the server's own user can reach it
         server, uri = postgres_server(Path(folder))
         monkeypatch.setenv("MLFLOW_TRACKING_URI", uri.replace("+psycopg2", ""))
         with server.up():
