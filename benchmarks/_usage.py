@@ -26,15 +26,6 @@ def memory_gb(own: bool = True) -> float:
     return total
 
 
-def cpu_seconds() -> float:
-    """With the time of children that have ended."""
-    ticks = 0
-    for process in _tree(os.getpid()):
-        with suppress(OSError):
-            ticks += sum(map(int, (process / "stat").read_text().rpartition(")")[2].split()[11:15]))
-    return ticks / os.sysconf("SC_CLK_TCK")
-
-
 def measured(work: Callable[[], int]) -> dict[str, float]:
     """The rows that `work` says it did, its time and its peak memory."""
     samples, done = [], threading.Event()

@@ -10,12 +10,15 @@ hardware itself scales. With RAY_ADDRESS set, each node that has CPUs runs one w
 import argparse
 import json
 import multiprocessing
+import os
 import re
+import sys
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import cv2
 import numpy as np
@@ -28,6 +31,7 @@ from handdata.batches import Batch
 from handdata.sample import Row
 from handnets.parts import PARTS
 from handspan import cluster
+from handspan.cluster import ray_internals
 from handspan.config.loading import load_recipe
 from handspan.config.recipe import model_settings
 from handspan.env.settings import Settings
@@ -127,23 +131,42 @@ def on_ray(stream: BatchStream, warm_s: float, seconds: float) -> tuple[float, l
     return sum(ray.get(rates)), memory, int(sum(node["Resources"]["CPU"] for node in nodes))
 
 
+@contextmanager
+def lab(nodes: int) -> Iterator[None]:
+    """Nodes of one CPU each, on loopback, as the tests start them."""
+    sys.path.append(str(Path(__file__).resolve().parents[1] / "tests/support"))
+    from services import ray_head, ray_node
+
+    ray_internals.keep_on_loopback()
+    with ExitStack() as stack:
+        homes = [Path(stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))) for _ in range(nodes)]
+        client = stack.enter_context(ray_head(homes[0], cpus=1))
+        for home in homes[1:]:
+            stack.enter_context(ray_node(home, home, 1, client, [f"--address={client['RAY_ADDRESS']}"], {}).up())
+        os.environ |= client
+        yield
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--source", nargs=2, metavar=("FORMAT", "FOLDER"), help="by default, rendered hands")
     parser.add_argument("--recipes", nargs="+", default=["scat", "general-vit-gpu", "ace-stb:gate"])
     parser.add_argument("--seconds", type=float, default=10)
-    parser.add_argument("--warm", type=float, default=10, help="seconds for Ray's processes to start")
-    parser.add_argument("--cores", type=int, help="real ones, if the cluster's nodes share them")
+    parser.add_argument("--warm", type=float, default=20, help="seconds for Ray to start and to touch its object store")
+    parser.add_argument("--nodes", type=int, help="start that many Ray nodes, which share this machine's cores")
     parser.add_argument("--loader", action="store_true", help="also time a DataLoader over the original files")
     options = parser.parse_args()
     cv2.setNumThreads(1)
-    with ingested(options.source) as data:
+    with ingested(options.source) as data, lab(options.nodes) if options.nodes else nullcontext():
         for name in options.recipes:
             stream = stream_of(name, data.dataset)
             before = one_core(stream, options.seconds / 4)
             with cluster.connected(Settings.from_environment()):
                 rate, memory, cores = on_ray(stream, options.warm, options.seconds)
-            core, cores = (before + one_core(stream, options.seconds / 4)) / 2, options.cores or cores
+            core, cores = (
+                (before + one_core(stream, options.seconds / 4)) / 2,
+                cluster.local_cores() if options.nodes else cores,
+            )
             with multiprocessing.Pool(cores) as pool:
                 every = sum(pool.starmap(one_core, [(stream, options.seconds / 2)] * cores))
             result = {"one_core": round(core, 1), "every_core": round(every, 1), "on_ray": round(rate, 1)}

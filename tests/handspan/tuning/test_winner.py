@@ -67,7 +67,7 @@ def test_an_ablation_registers_the_variant_with_the_best_mean(ablate, trained):
 
 
 def test_other_finder_keys_give_a_new_version_from_the_same_trials(ablate, trained, monkeypatch):
-    monkeypatch.setattr("handnets.detector.part._HANDS_PER_WINDOW", 2)
+    monkeypatch.setattr("handnets.detector.batches._HANDS_PER_WINDOW", 2)
     ingest_here(synthetic.read(4, seed=1, clip_share=0), synthetic.ORIGIN, "others")
     finder = ["seeds=1", "finder.model.backbone=test_resnet", "finder.data.train=others"]
     commands = [["seeds=1"], [*finder, "finder.model.width=8"], *2 * [[*finder, "finder.model.width=16"]]]
