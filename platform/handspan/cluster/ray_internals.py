@@ -6,6 +6,7 @@ Ray is imported late, because some of these settings are read on its import.
 import json
 import os
 import pickle
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -45,6 +46,8 @@ _SERVE_TUNING = {
 def keep_on_loopback() -> None:
     """On any system, this setting means one node with every port on loopback."""
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    if constants := sys.modules.get("ray._private.ray_constants"):  # Ray was imported earlier, and has read it
+        vars(constants)["ENABLE_RAY_CLUSTER"] = False
 
 
 def skip_chatter() -> None:

@@ -20,7 +20,7 @@ from handspan import cluster
 from handspan.cluster import ray_internals
 from handspan.env.settings import RaySettings
 from handspan.training.stream import BatchStream
-from helpers import descendants, wait_until
+from helpers import descendants, run, wait_until
 from services import running
 
 
@@ -148,3 +148,10 @@ def test_the_autoscalers_config_is_found_from_its_process(tmp_path, monkeypatch,
     (tmp_path / "cluster.yaml").write_text("max_workers: 3")
     with running([sys.executable, "-c", "import time; time.sleep(60)", *words], tmp_path / "log"):
         assert ray_internals.autoscaling_config("7") == found
+
+
+def test_ray_keeps_to_loopback_even_if_it_was_imported_first():
+    code = "import handspan, ray; from handspan.cluster import ray_internals; ray_internals.keep_on_loopback(); "
+    code += "print(ray._private.services.get_node_ip_address())"
+    environment = {name: value for name, value in os.environ.items() if "OSX_CLUSTER" not in name}
+    assert run([sys.executable, "-c", code], env=environment).stdout.strip() == "127.0.0.1"
