@@ -27,6 +27,7 @@ _MOST_ZOOM = 0.6
 _FIRST_LOOK_JITTER = 1.6  # a detector's box is looser than the last pose's
 # Crops beside a hand often reach past the picture. Filling the black in, with and without a hand, hides that cue.
 _FILLED_SHARE = {True: 0.4, False: 0.85}
+_THINGS_WITHOUT_A_HAND = 3  # times as often as with one: a crop that has lost its hand mostly shows some object
 _NOTHING = Sample(source="", group="", box_from=NO_HAND)
 
 
@@ -163,7 +164,7 @@ class _Appearance:
             ellipse=rng.random(9) if how.occlusion and rng.random() < how.occlusion else None,
             backdrop_seed=_seed(how.backdrop if how.backdrop and photometric.on_white(image) else 0, rng),
             style_seed=_seed(how.restyle, rng),
-            distractor_seed=_seed(how.things, rng),
+            distractor_seed=_seed(how.things * (1 if has_hand else _THINGS_WITHOUT_A_HAND), rng),
             fill_seed=_seed(_FILLED_SHARE[has_hand] if how.no_hand else 0, rng),
         )
 
