@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 WEED := $(or $(shell command -v weed),.tools/bin/weed)
+GLTF := tests/support/gltf/node_modules
 
 .PHONY: install demo test faults lint wheel constraints
 
@@ -18,10 +19,15 @@ $(INSTALLED): pyproject.toml constraints.txt
 	  "$$conda" create --yes --quiet --prefix "$(CURDIR)/.tools" --override-channels --channel conda-forge "seaweedfs=4.18" || \
 	  echo "SeaweedFS was not fetched, so the tests on S3 will skip. It needs micromamba, mamba or conda." >&2
 
+# Khronos's validator and three.js read the glTF files that the tests write. Without them those tests skip.
+$(GLTF): tests/support/gltf/package.json
+	@cd $(dir $@) && npm install --no-package-lock --no-audit --no-fund --silent && touch node_modules || \
+	  echo "The glTF readers were not fetched, so their tests will skip. They need Node.js and npm." >&2
+
 demo: $(INSTALLED)
 	$(BIN)/handspan train demo
 
-test: $(INSTALLED) $(WEED)
+test: $(INSTALLED) $(WEED) $(GLTF)
 	PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 # Also needs PostgreSQL's initdb, on PATH or where Debian puts it.

@@ -1,10 +1,11 @@
-"""Which fingertip a model puts nearest the thumb's, and how near, during the known pinches of a one-handed video.
+"""Which fingertip a model puts nearest the thumb's, how near, and its contact flags, in a video's known pinches.
 
 python benchmarks/pinches.py MODEL one-hand.mp4 index:312-331 middle:361-379 ring:411-425 little:452-473
 """
 
 import argparse
 import time
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +47,7 @@ def main() -> None:
     options = parser.parse_args()
     tracker = handspan.load(options.model, threads=options.threads).tracker(max_hands=1)
     pictured = {frames[at] for _, frames in options.pinches for at in sheets.evenly(_PICTURED, len(frames))}
-    gaps_mm, identities, seconds, tiles = {}, set(), [], []
+    gaps_mm, touching, identities, seconds, tiles = {}, {}, set(), [], []
     with open_video(options.video) as video:
         for frame in video:
             start = time.perf_counter()
@@ -56,6 +57,7 @@ def main() -> None:
                 identities.add(hand.track_id)
                 gaps = np.linalg.norm(hand.joints_mm[list(TIPS[1:])] - hand.joints_mm[TIPS[0]], axis=1)
                 gaps_mm[frame.number] = gaps
+                touching[frame.number] = next((finger for finger, touches in hand.contact.items() if touches), None)
                 if frame.number in pictured:
                     tiles.append(
                         tile(frame.rgb, hand, f"{frame.number}: {FINGERS[1 + gaps.argmin()]} {gaps.min():.0f} mm")
@@ -64,8 +66,13 @@ def main() -> None:
     for finger, frames in options.pinches:
         gaps, at = np.array([gaps_mm.get(number, np.full(4, np.inf)) for number in frames]), FINGERS.index(finger) - 1
         nearest = int(((gaps.argmin(axis=1) == at) & np.isfinite(gaps[:, at])).sum())
-        lines.append([finger, len(frames), nearest, float(np.median(gaps[:, at])), float(gaps[:, at].min())])
-    print(Table(["pinch", "frames", "nearest", "median_gap_mm", "least_gap_mm"], lines).markdown())
+        flags = [touching.get(number) for number in frames]
+        contact = [flags.count(finger), len(flags) - flags.count(finger) - flags.count(None)]
+        lines.append([finger, len(frames), nearest, float(np.median(gaps[:, at])), float(gaps[:, at].min()), *contact])
+    header = ["pinch", "frames", "nearest", "median_gap_mm", "least_gap_mm", "in contact", "another in contact"]
+    print(Table(header, lines).markdown())
+    runs = ((finger, list(numbers)) for finger, numbers in groupby(touching, touching.get) if finger)
+    print("contacts:", ", ".join(f"{finger} {numbers[0]}-{numbers[-1]}" for finger, numbers in runs))
     rate = 1 / np.mean(seconds)
     print(f"{len(gaps_mm)} of {len(seconds)} frames, {len(identities)} identities, {rate:.0f} frames a second")
     if options.sheet:

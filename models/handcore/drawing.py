@@ -1,4 +1,4 @@
-"""Skeletons over pictures."""
+"""Skeletons and meshes over pictures."""
 
 from collections.abc import Sequence
 
@@ -6,11 +6,14 @@ import cv2
 import numpy as np
 
 from handcore.hand import Hand
-from handcore.skeleton import BONES, known
+from handcore.skeleton import BONES, known, tight_box, unit
+from handcore.surface import face_areas
 
 # Thumb to little finger, told apart with any colour vision.
 FINGER_COLOURS = ((213, 94, 0), (240, 228, 66), (0, 178, 125), (86, 180, 233), (204, 121, 167))
+SIDE_COLOURS = {"left": (134, 197, 244), "right": (255, 190, 120), "unknown": (220, 220, 220)}  # of meshes
 WHITE = (255, 255, 255)
+_MESH_OPACITY = 0.85
 _SUBPIXEL_BITS = 4
 
 
@@ -31,11 +34,36 @@ def draw_skeleton(image: np.ndarray, joints_px: np.ndarray, *, faint: bool = Fal
                 cv2.circle(image, points[joint], radius, fill, -1, cv2.LINE_AA, _SUBPIXEL_BITS)
 
 
-def with_hands(image: np.ndarray, hands: Sequence[Hand]) -> np.ndarray:
-    """A copy with each hand's skeleton, and a tracked hand's number and side."""
+def draw_mesh(image: np.ndarray, hand: Hand) -> None:
+    """Draws the fitted surface in place, lit from the camera and a little from above."""
+    mesh = hand.mesh()
+    points_px, normals = hand.to_px(mesh.vertices_mm), unit(face_areas(mesh))
+    low, high = np.clip(np.add(tight_box(points_px), (-2, -2, 3, 3)).reshape(2, 2), 0, image.shape[1::-1]).astype(int)
+    region = image[low[1] : high[1], low[0] : high[0]]
+    if not (region.size and np.abs(points_px).max() < 1e5):
+        return
+    corners = mesh.vertices_mm[mesh.faces[:, 0]]
+    facing = -np.vecdot(normals, unit(corners))
+    [front] = np.nonzero(facing > 0)
+    front = front[np.argsort(-corners[front, 2])]
+    shades = (255 * np.clip(0.3 + 0.6 * facing - 0.2 * normals[:, 1], 0.1, 1))[front].tolist()
+    shaded = np.zeros(region.shape[:2], np.uint8)
+    outlines = np.round((points_px - low) * 2**_SUBPIXEL_BITS).astype(np.int32)[mesh.faces[front]]
+    for outline, shade in zip(outlines, shades, strict=True):
+        cv2.fillConvexPoly(shaded, outline, shade, cv2.LINE_8, _SUBPIXEL_BITS)
+    share = cv2.blur((shaded > 0) * np.float32(_MESH_OPACITY), (2, 2))
+    colours = cv2.transform(cv2.blur(shaded, (2, 2)), np.array(SIDE_COLOURS[hand.side])[:, None] / 255)
+    region[:] = cv2.blendLinear(colours, region, share, 1 - share)
+
+
+def with_hands(image: np.ndarray, hands: Sequence[Hand], mesh: bool = False) -> np.ndarray:
+    """A copy with each hand's skeleton or its mesh, and a tracked hand's number and side."""
     canvas, scale = image.copy(), max(max(image.shape) / 1400, 0.4)
-    for hand in hands:
-        draw_skeleton(canvas, hand.joints_px)
+    for hand in sorted(hands, key=lambda hand: -hand.wrist_mm[2]):
+        if mesh:
+            draw_mesh(canvas, hand)
+        else:
+            draw_skeleton(canvas, hand.joints_px)
         if hand.track_id is not None:
             corner = np.clip(hand.joints_px.min(axis=0) - (0, 8), (0, 24 * scale), image.shape[1::-1]).astype(int)
             label = (f"{hand.track_id} {hand.side}", corner.tolist(), cv2.FONT_HERSHEY_SIMPLEX, scale)

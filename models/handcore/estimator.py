@@ -18,7 +18,8 @@ from handcore.crop import Crop, CropSettings
 from handcore.hand import Hand
 from handcore.odds import logit, sigmoid
 from handcore.requests import CropRequest
-from handcore.skeleton import hand_length_of, other_side
+from handcore.shape import Spans, errors_of
+from handcore.skeleton import MIDDLE_MCP, RING_MCP, hand_length_of, other_side
 
 FINE_BUDGET = "fine_budget"  # the one state that the caller sets and the network only reads
 _HOPELESS = -3.0  # log-odds of a detection whose side is not worth another pass
@@ -35,8 +36,9 @@ class Cost:
 
 @dataclass(frozen=True)
 class PoseThresholds:
-    """They are stored with the model. All but the first two are log-odds."""
+    """They are stored with the model. All but the first three are log-odds."""
 
+    hand_length_mm: float = 0.0  # the mean of the hands that it learned from, if that is known
     error_scale: float = 1.0  # what its expected errors are multiplied by, to fit those on real photos
     presence: float = 0.5  # the network's output at which a hand's score is a half
     side_logit: float = 3.0  # unless both passes are this sure of the side, the other is tried too
@@ -168,13 +170,14 @@ def _prediction(request: CropRequest, crop: Crop, row: Arrays, thresholds: PoseT
     poses = {name.removesuffix("_mm"): value.astype(float) for name, value in row.items() if name.endswith("_mm")}
     joints_mm, joints_px = poses.pop("joints"), row["joints_px"].astype(float)
     given_mm = request.hand_length_mm
-    scale = given_mm / float(hand_length_of(joints_mm)) if given_mm else 1.0
+    scale = given_mm / _seen_length_mm(joints_mm, row, thresholds) if given_mm else 1.0
+    sized_mm = _with_hand_length(scale * joints_mm, given_mm) if given_mm else joints_mm
     hand_odds = _hand_odds(row, request.detector_odds, thresholds)
     side_odds = float(row["side_logit"]) - thresholds.side_prior
     error_scale = scale * thresholds.error_scale
     hand = Hand(
         joints_px=crop.to_source_px(joints_px),
-        joints_mm=scale * crop.to_source_mm(joints_mm),
+        joints_mm=crop.to_source_mm(sized_mm),
         wrist_mm=scale * crop.wrist_mm(joints_mm, joints_px),
         side="left" if crop.mirrored else "right",
         assumed=request.assumed | ({} if given_mm else {"hand_length": "as the model sees it"}),
@@ -192,6 +195,23 @@ def _prediction(request: CropRequest, crop: Crop, row: Arrays, thresholds: PoseT
         hand_odds=hand_odds,
         side_odds=side_odds,
     )
+
+
+def _seen_length_mm(joints_mm: np.ndarray, row: Arrays, thresholds: PoseThresholds) -> float:
+    """The length of the hand that the network has in mind. Its middle finger is short when in doubt.
+
+    All its bones tell, if it says which it is sure of. A network that does not is taken to answer for its mean hand.
+    """
+    if "expected_error" not in row and thresholds.hand_length_mm:
+        return thresholds.hand_length_mm
+    return Spans.of(joints_mm, errors_of(row.get("expected_error"))).shape().length_mm
+
+
+def _with_hand_length(joints_mm: np.ndarray, length_mm: float) -> np.ndarray:
+    """With the bones along the middle finger adding up to it."""
+    sized_mm = joints_mm.copy()
+    sized_mm[MIDDLE_MCP:RING_MCP] *= length_mm / max(float(hand_length_of(joints_mm)), 1e-9)
+    return sized_mm
 
 
 def _hand_odds(row: Arrays, detector_odds: float | None, thresholds: PoseThresholds) -> float:

@@ -15,7 +15,10 @@ Picture = Any  # an RGB array, a PIL image or a path
 
 def decode(data: bytes, *, apply_exif: bool = True) -> np.ndarray:
     """[H, W, 3] uint8 RGB, turned by the EXIF orientation as a viewer would unless `apply_exif` is off."""
-    flags = cv2.IMREAD_COLOR_RGB | (0 if apply_exif else cv2.IMREAD_IGNORE_ORIENTATION)
+    return _decoded(data, cv2.IMREAD_COLOR_RGB | (0 if apply_exif else cv2.IMREAD_IGNORE_ORIENTATION))
+
+
+def _decoded(data: bytes, flags: int) -> np.ndarray:
     try:
         image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     except cv2.error:
@@ -23,6 +26,16 @@ def decode(data: bytes, *, apply_exif: bool = True) -> np.ndarray:
     if image is None:
         raise InputError("not a readable picture: it is empty, cut short, too large or in an unknown format")
     return image
+
+
+def decode_depth(data: bytes) -> np.ndarray:
+    """A PNG's or a TIFF's own numbers."""
+    return _decoded(data, cv2.IMREAD_UNCHANGED)
+
+
+def depths_of(depth: Picture) -> Any:
+    """A path is read; an array, or None, stays as it is."""
+    return pixels_of(depth, decode_depth) if isinstance(depth, str | os.PathLike) else depth
 
 
 def pixels_of(picture: Picture, decoder: Callable[[bytes], np.ndarray] = decode) -> np.ndarray:

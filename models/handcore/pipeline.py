@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from handcore.depth import DepthPicture, with_depth
 from handcore.detector import Detection, Detector, xys_of, xyxy_of
 from handcore.estimator import PoseEstimator, Prediction
 from handcore.hand import Hand
 from handcore.hints import Hints
+from handcore.images import Picture
 from handcore.odds import logit
 from handcore.requests import CropRequest, checked_image, given_request, request_at, side_in_picture
 from handcore.skeleton import lengths_of, tight_box
@@ -18,10 +20,13 @@ _SAME_HAND = 0.3  # the mean distance between two poses' joints, in hand sizes, 
 _PART = 0.6  # of a hand's size: anything smaller within its box is taken for its fingers
 
 
-def hands_in(rgb_array: np.ndarray, hints: Hints, pose: PoseEstimator, detector: Detector | None) -> list[Hand]:
-    requests = crop_requests(rgb_array, hints, pose, detector)
+def hands_in(
+    rgb_array: np.ndarray, hints: Hints, pose: PoseEstimator, detector: Detector | None, depth: Picture = None
+) -> list[Hand]:
+    image = checked_image(rgb_array)
+    measured, requests = DepthPicture.beside(image, depth, hints), crop_requests(image, hints, pose, detector)
     batches = (requests[at : at + _BATCH] for at in range(0, len(requests), _BATCH))
-    return hands_of([one for batch in batches for one in pose.estimate(batch)], hints, pose)
+    return hands_of([one for batch in batches for one in pose.estimate(batch)], hints, pose, measured)
 
 
 def crop_requests(
@@ -44,14 +49,17 @@ def detected_request(
     return replace(request, detector_odds=detector.log_odds(detection), assumed=assumed)
 
 
-def hands_of(predictions: Sequence[Prediction], hints: Hints, pose: PoseEstimator) -> list[Hand]:
+def hands_of(
+    predictions: Sequence[Prediction], hints: Hints, pose: PoseEstimator, depth: DepthPicture | None = None
+) -> list[Hand]:
     """From the predictions for one picture's `crop_requests`. The hand in a caller's box is never dropped."""
     kept = list(predictions) if hints.box is not None else accepted(predictions, hints)
     if len(kept) == 2 and kept[0].hand.side == kept[1].hand.side:
         weaker = int(kept[1].side_odds <= kept[0].side_odds)
         if kept[weaker].mirror and (odds := pose.thresholds.opposite_sides - kept[weaker].side_odds) > 0:
             kept[weaker] = kept[weaker].turned().with_side_odds(odds)
-    return [one.hand.unmirrored() if hints.mirrored else one.hand for one in kept[: hints.max_hands]]
+    hands = [with_depth(one.hand, depth, hints)[0] if depth else one.hand for one in kept[: hints.max_hands]]
+    return [hand.unmirrored() for hand in hands] if hints.mirrored else hands
 
 
 def accepted(predictions: Sequence[Prediction], hints: Hints) -> list[Prediction]:

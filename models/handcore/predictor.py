@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from handcore import images, pipeline
+from handcore.depth import DepthPicture, with_depth
 from handcore.detector import Detector
 from handcore.errors import InputError
 from handcore.estimator import FINE_BUDGET, PoseEstimator, Prediction
@@ -39,6 +40,7 @@ class Predictor:
         mirrored: bool = False,
         max_hands: int | None = None,
         min_score: float = MIN_SCORE,
+        depth: Picture = None,
     ) -> list[Hand]:
         """The hands in a picture, surest first. It is an [H, W, 3] uint8 RGB array, a PIL image or a file's path.
 
@@ -47,10 +49,11 @@ class Predictor:
         own "left" or "right", and asks for one hand. `hand_length`, in millimetres from the wrist to the tip of the
         straight middle finger, fixes the scale. `mirrored` says that the picture is flipped, as a selfie is.
         `max_hands` keeps only the surest, and `min_score` only those with that `score`; the hand in a `box` is always
-        kept. Intrinsics may end with the width and height that they are for.
+        kept. Intrinsics may end with the width and height that they are for. `depth` is an aligned depth picture, in
+        16-bit millimetres or floating-point metres, which fixes each hand's distance and size; it needs `intrinsics`.
         """
         hints = Hints.of(box, intrinsics, side, hand_length, mirrored, max_hands, min_score)
-        return pipeline.hands_in(pixels_of(rgb_array, self.decode), hints, self.pose, self.detector)
+        return pipeline.hands_in(pixels_of(rgb_array, self.decode), hints, self.pose, self.detector, depth)
 
     def tracker(self, **options: Any) -> Tracker:
         """For one video. The options are those of `handcore.tracker.Tracker`."""
@@ -84,9 +87,12 @@ class Stream:
         side: str | None = None,
         hand_length: float | None = None,
         mirrored: bool = False,
+        depth: Picture = None,
     ) -> list[Hand]:
         """As `Predictor.predict`, for the next frame."""
         hints = Hints.of(box, intrinsics, side, hand_length, mirrored)
-        request = given_request(checked_image(rgb_array), hints, self.pose.crop)
+        image = checked_image(rgb_array)
+        measured, request = DepthPicture.beside(image, depth, hints), given_request(image, hints, self.pose.crop)
         [self.last] = self.pose.estimate([self.last.followed_by(request) if self.last else request])
-        return [self.last.hand.unmirrored() if hints.mirrored else self.last.hand]
+        hand = with_depth(self.last.hand, measured, hints)[0] if measured else self.last.hand
+        return [hand.unmirrored() if hints.mirrored else hand]

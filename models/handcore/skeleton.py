@@ -20,6 +20,7 @@ TIPS = (4, 8, 12, 16, 20)
 BONES = tuple((WRIST if child % 4 == 1 else child - 1, child) for child in range(1, JOINTS))
 _PARENTS = np.array(BONES)[:, 0]
 MIDDLE_BONES = slice(MIDDLE_MCP - 1, RING_MCP - 1)
+MIRROR = np.array([-1.0, 1, 1])  # from one side's joints to the other's
 _CLEAR_SIDE = 0.15
 
 
@@ -43,6 +44,16 @@ def bone_lengths(joints: np.ndarray) -> np.ndarray:
 def hand_length_of(joints: np.ndarray) -> np.ndarray:
     """From the wrist to the middle finger's tip, along the bones, so that bending does not change it."""
     return bone_lengths(joints)[..., MIDDLE_BONES].sum(axis=-1)
+
+
+def with_lengths(joints_mm: np.ndarray, lengths_mm: np.ndarray) -> np.ndarray:
+    """Wrist-relative joints with these bone lengths. Each bone aims at its own joint, so errors do not add up."""
+    targets, joints = joints_mm[1:].reshape(5, 4, 3), np.zeros((5, 5, 3))
+    for bone in range(4):
+        way = targets[:, bone] - joints[:, bone]
+        reach = lengths_mm[bone::4] / (lengths_of(way) + 1e-9)
+        joints[:, bone + 1] = joints[:, bone] + way * reach[:, None]
+    return np.concatenate([joints[0, :1], joints[:, 1:].reshape(-1, 3)])
 
 
 def tight_box(joints_px: np.ndarray) -> np.ndarray:

@@ -1,5 +1,5 @@
 """The documented name of the tracker's smoothing settings."""
 
-from handcore.smoothing import Smoothing
+from handcore.filters import Smoothing
 
 __all__ = ["Smoothing"]

@@ -7,6 +7,8 @@ import numpy as np
 
 from handcore.detector import centre_distance, xys_of
 from handcore.estimator import Prediction
+from handcore.filters import Smoothing
+from handcore.kinematics import Fitter
 from handcore.skeleton import Side, lengths_of, tight_box
 from handcore.smoothing import PoseSmoother
 
@@ -27,7 +29,7 @@ _TURN_MARGIN = 0.5  # log-odds
 class Track:
     prediction: Prediction  # the last one that passed
     seen_s: float
-    smoother: PoseSmoother | None
+    smoothing: Smoothing | None
     id: int = 0  # given once it is confirmed; only then is it reported
     evidence: float = 0.0  # towards that
     frames: int = 1
@@ -39,6 +41,11 @@ class Track:
         self.box_xys = xys_of_pose(self.prediction)
         self.checked_s, self.checked_px = self.seen_s, self.box_xys[2]  # when the detector last saw it, and its size
         self.side_odds = self._vote(self.prediction)  # the running mean of its frames'
+        self.depth_scale = 0.0  # its size over the network's guess, once a depth picture has shown it
+        self._begin_filters()
+
+    def _begin_filters(self) -> None:
+        self.smoother, self.fitter = self.smoothing and PoseSmoother(self.smoothing), Fitter(self.smoothing)
 
     @property
     def side(self) -> Side:
@@ -87,7 +94,7 @@ class Track:
         if self.doubts_side and self.prediction.mirror:
             self.prediction = replace(self.prediction.turned(), state={})
             self.side_odds, self.lean = -self.side_odds, -self.lean
-            self.smoother = self.smoother and PoseSmoother(self.smoother.smoothing)
+            self._begin_filters()
 
     def _vote(self, prediction: Prediction) -> float:
         odds = prediction.side_odds if prediction.hand.side == self.side else -prediction.side_odds

@@ -15,15 +15,17 @@ from typing import Any, Protocol
 import numpy as np
 
 from handcore.camera import Camera
+from handcore.depth import DepthPicture, with_depth
 from handcore.detector import Detection, Detector, centre_distance, xys_of, xyxy_of
 from handcore.errors import InputError
 from handcore.estimator import PoseEstimator, Prediction
+from handcore.filters import Smoothing
 from handcore.hand import Hand
 from handcore.hints import Hints, require_on_picture
+from handcore.images import Picture
 from handcore.odds import logit, sigmoid
 from handcore.pipeline import accepted, detected_request, passes, same_hand
 from handcore.requests import CropRequest, checked_image, request_at, whole_box
-from handcore.smoothing import PoseSmoother, Smoothing
 from handcore.track import Track
 
 MOST_HANDS = 8
@@ -36,6 +38,7 @@ _SLACK = 1.1  # how much larger a pose may be than the detector's box
 _FOLLOW_LOST_S = 0.15  # a hand's crop is tried for this long after it was last seen
 _MAX_LOST_S = 1.0
 _MAX_LOST_FRAMES = 3  # at least, however slow the stream
+_SCALE_SHARE = 0.1  # of each depth picture in a track's size
 _MAX_DRIFT_OCTAVES = 1.5  # of a crop's size, when there is no detector
 
 
@@ -78,10 +81,13 @@ class Tracker:
             for track in self._tracks:
                 track.prediction = replace(track.prediction, state={})
 
-    def update(self, rgb_array: np.ndarray, time_s: float | None = None) -> list[Hand]:
-        """The hands in the next frame, by `track_id`. With no `time_s`, frames are a thirtieth of a second apart."""
+    def update(self, rgb_array: np.ndarray, time_s: float | None = None, depth: Picture = None) -> list[Hand]:
+        """The hands in the next frame, by `track_id`. With no `time_s`, frames are a thirtieth of a second apart.
+
+        `depth` is the frame's depth picture, as for `Predictor.predict`.
+        """
         image = checked_image(rgb_array)
-        camera = self._hints.camera_for(image)
+        camera, measured = self._hints.camera_for(image), DepthPicture.beside(image, depth, self._hints)
         self.seconds = {}
         box_px = self._hints.box if self._shape is None else None  # it holds for the first frame
         if box_px is not None:
@@ -101,7 +107,7 @@ class Tracker:
         if self._hints.side == "unknown":
             self._settle_sides(confirmed)
         with self._timed("filter"):
-            return [self._reported(track, camera) for track in confirmed]
+            return [self._reported(track, camera, measured) for track in confirmed]
 
     def _advance(self, time_s: float | None) -> None:
         if time_s is None:
@@ -220,7 +226,7 @@ class Tracker:
             return pose.estimate([request_at(image, self._first_box(image), self._hints, pose.crop)])[0]
 
     def _begin(self, prediction: Prediction) -> Track:
-        track = Track(prediction, self._time_s, PoseSmoother(self._smoothing) if self._smoothing else None)
+        track = Track(prediction, self._time_s, self._smoothing)
         self._tracks = [*self._tracks, track]
         return track
 
@@ -244,14 +250,21 @@ class Tracker:
         for track in tracks:
             track.turn_if_due()
 
-    def _reported(self, track: Track, camera: Camera) -> Hand:
-        hand = track.prediction.hand
-        if track.smoother:
-            hand = track.smoother(hand, camera, track.elapsed_s)
+    def _reported(self, track: Track, camera: Camera, depth: DepthPicture | None) -> Hand:
+        seen, scale = with_depth(track.prediction.hand, depth, self._hints) if depth else (track.prediction.hand, None)
+        if scale:
+            track.depth_scale += _SCALE_SHARE * (scale - track.depth_scale) if track.depth_scale else scale
+        elif track.depth_scale:  # the size that earlier readings gave still holds
+            seen = replace(
+                seen, joints_mm=seen.joints_mm * track.depth_scale, wrist_mm=seen.wrist_mm * track.depth_scale
+            )
+        hand = track.smoother(seen, camera, track.elapsed_s, measured=bool(scale)) if track.smoother else seen
         if not self._predictor.detector and self._hints.box is None:
             hand = replace(hand, assumed={"box": "the hand fills the first picture"} | hand.assumed)
-        hand = hand.unmirrored() if self._hints.mirrored else hand
-        return replace(hand, track_id=track.id, side_score=sigmoid(track.side_odds + track.lean))
+        if self._hints.mirrored:
+            hand, seen = hand.unmirrored(), seen.unmirrored()
+        hand = replace(hand, track_id=track.id, side_score=sigmoid(track.side_odds + track.lean))
+        return hand.fitted_by(track.fitter, seen, self._time_s)
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,13 +14,14 @@ if TYPE_CHECKING:
 
     import numpy as np
 
+    from handcore.angles import ANGLE_LIMITS_DEG
     from handcore.calibration import Calibration
     from handcore.hand import Hand
     from handcore.images import Picture
     from handcore.predictor import Predictor
     from handcore.skeleton import BONES, JOINT_NAMES
 
-__all__ = ["BONES", "JOINT_NAMES", "InputError", "__version__", "draw", "load", "load_calibration"]
+__all__ = ["ANGLE_LIMITS_DEG", "BONES", "JOINT_NAMES", "InputError", "__version__", "draw", "load", "load_calibration"]
 
 # Ray and MLflow read these on import, so they are set before any module of this package can import either.
 for _name, _value in {
@@ -63,19 +65,18 @@ def load_calibration(path: "str | os.PathLike[str]", camera: str | None = None) 
     return one_camera(read_calibrations(Path(path)), camera)
 
 
-def draw(picture: "Picture", hands: "Sequence[Hand]") -> "np.ndarray":
-    """An RGB copy of a picture, given as to `predict`, with each hand's skeleton on it."""
+def draw(picture: "Picture", hands: "Sequence[Hand]", mesh: bool = False) -> "np.ndarray":
+    """An RGB copy of a picture, given as to `predict`, with each hand's skeleton on it, or its mesh."""
     from handcore.drawing import with_hands
     from handcore.images import pixels_of
     from handcore.requests import checked_image
     from handspan.media.photos import decode_photo
 
-    return with_hands(checked_image(pixels_of(picture, decode_photo)), hands)
+    return with_hands(checked_image(pixels_of(picture, decode_photo)), hands, mesh)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in ("BONES", "JOINT_NAMES"):
+    modules = {"ANGLE_LIMITS_DEG": "angles", "BONES": "skeleton", "JOINT_NAMES": "skeleton"}
+    if name not in modules:
         raise AttributeError(f"module 'handspan' has no attribute '{name}'")
-    from handcore import skeleton
-
-    return getattr(skeleton, name)
+    return getattr(import_module(f"handcore.{modules[name]}"), name)

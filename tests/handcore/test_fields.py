@@ -11,7 +11,8 @@ from handcore.hand import COLUMNS, FIELDS, Hand
 from handcore.hints import HINTS, Hints
 from handcore.predictor import Predictor, Stream
 from handspan.cli.predict import predict
-from handspan.serving.api import HandReply, build_api
+from handspan.serving.api import build_api
+from handspan.serving.replies import HandReply
 from handspan.serving.service import Service
 from helpers import right_hand
 
@@ -23,7 +24,7 @@ def test_json_the_reply_and_the_table_hold_the_same_hand(expected_error_mm):
         joints_mm[:, :2], joints_mm, np.array([1 / 3, 2, 3]), "right", {"box": "", "side": ""}, expected_error_mm
     )
     assert {field.name for field in fields(Hand)} <= FIELDS.keys()
-    assert HandReply.model_validate(hand.to_json()).model_dump(mode="json") == hand.to_json()
+    assert HandReply.model_validate(hand.to_json()).model_dump(mode="json", exclude_unset=True) == hand.to_json()
     row = dict(zip(COLUMNS, hand.to_cells(), strict=True))
     assert (row["position_x_mm"], row["assumed"], row["track_id"]) == (0.333, "box side", "")
     assert row["thumb_tip_expected_error_mm"] == ("" if expected_error_mm is None else 0.571)

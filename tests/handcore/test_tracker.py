@@ -7,8 +7,8 @@ import pytest
 
 import puppets
 from handcore.errors import InputError
+from handcore.filters import OneEuro, Smoothing
 from handcore.skeleton import bone_lengths
-from handcore.smoothing import OneEuro, Smoothing
 from helpers import detector_of, with_pose
 from puppets import GREEN, RED, WIDTH, centre, frame
 

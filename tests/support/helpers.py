@@ -7,19 +7,24 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
 from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from handcore.camera import Camera
 from handcore.cards import POSE
 from handcore.detector import Detector
+from handcore.hand import Hand
 from handcore.lineage import DatasetUse, Groups, Lineage, TrainingRun
 from handdata.rendering.scene import Scene
 from handnets.loop.checkpoint import LATEST, Checkpoints
 from handnets.packaging.folder import Part
 from handspan.env.settings import Settings
+from handspan.media.video import VideoWriter
 from handspan.readers import reader_for
 from handspan.registry.client import client_for
 from handspan.store.datasets import Store
@@ -74,6 +79,20 @@ def right_hand(seed=0):
     scene = Scene(seed)
     joints = scene.joints_mm() * ((-1, 1, 1) if scene.side == "left" else 1)
     return joints - joints.mean(axis=0) + (0, 0, 500)
+
+
+def hand_of(joints_mm, side, **more):
+    """A `Hand` with these camera-frame joints, as a camera with a focal length of 500 sees it."""
+    joints_px = Camera(500, 500, 320, 240).project(joints_mm)
+    return Hand(joints_px, joints_mm - joints_mm[0], joints_mm[0], side, **more)
+
+
+def filmed_scenes(path, frames):
+    """RGB frames as a video at 30 a second."""
+    with closing(VideoWriter(path, Fraction(30))) as video:
+        for at, rgb in enumerate(frames):
+            video.write(rgb, at / 30)
+    return path
 
 
 def tiny_model(**changes):

@@ -79,7 +79,7 @@ def _shade(
 def paint(
     image: np.ndarray, meshes: Sequence[Mesh], camera: Camera, light: Light, *, smooth: bool = True
 ) -> np.ndarray:
-    """Draws meshes that are in the camera's frame over `image`, in place. Returns the pixels that they cover."""
+    """Draws meshes that are in the camera's frame over `image`, in place. Returns each pixel's depth, or 0."""
     depths, balls = np.full(image.shape[:2], _FAR_MM, np.float32), np.concatenate([mesh.balls for mesh in meshes])
     for mesh in meshes:
         _draw(image, depths, mesh, camera, light, balls, smooth)
@@ -91,7 +91,7 @@ def paint(
         inside = cv2.erode(mask, _BESIDE)
         cv2.multiply(image, cv2.cvtColor(_dimming(steps * inside, mask, light), cv2.COLOR_GRAY2RGB), image, 1 / 255)
         cv2.copyTo(_blurred(image, 0.7), cv2.dilate(mask, _BESIDE) - inside, image)  # hides the outline's stairs
-    return covered
+    return depths * covered
 
 
 def _dimming(steps: np.ndarray, mask: np.ndarray, light: Light) -> np.ndarray:

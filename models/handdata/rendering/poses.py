@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from handcore.rig import Rig, cross, mean_rig
+from handcore.rig import FLEXION_LIMITS, THUMB_LIMITS, Rig, cross, mean_rig
 from handcore.skeleton import unit
 
 KINDS = {
@@ -17,8 +17,6 @@ KINDS = {
     "grasp": 0.04,
     "free": 0.09,
 }
-_THUMB_LIMITS = np.array([(0, 15, -12, -25), (85, 65, 55, 75)])
-_FINGER_LIMITS = np.array([(-25, -5, -8), (90, 108, 80)])
 _WRIST_LIMITS = np.array([(-60, -28), (65, 20)])
 _FULL_CURL = np.array([76, 100, 62])
 _FULL_SPREAD = np.array([17, 0, -14, -32])
@@ -78,7 +76,7 @@ def random_pose(rng: np.random.Generator, rig: Rig | None = None) -> tuple[np.nd
         claw = rng.normal(0, 18 if kind in ("free", "grasp") else 9)  # bends the middle joints instead of the knuckles
         flexion = curl[:, None] * _FULL_CURL + (claw + rng.normal(0, 6, (4, 1))) * np.array([-1, 1, 0.6])
         apart = rng.beta(1.2, 1.5) * 1.15 - 0.1
-    flexion = np.clip(flexion + rng.normal(0, 3, (4, 3)), *_FINGER_LIMITS)
+    flexion = np.clip(flexion + rng.normal(0, 3, (4, 3)), *FLEXION_LIMITS)
     flexion[:, 0] = np.minimum(flexion[:, 0], _least_of_neighbours(flexion[:, 0]) + 70)  # their tendons are joined
     spread = _FULL_SPREAD * apart + rng.normal(0, 1 + 3 * abs(apart), 4) + rng.normal(-1, 4)
     spread = np.minimum.accumulate(spread - _CLOSEST) + _CLOSEST  # no crossing
@@ -105,7 +103,7 @@ def _pinched(pose: np.ndarray, tip: int, rig: Rig, rng: np.random.Generator) -> 
     for beside in (at for at in (tip - 7, tip + 1) if 5 <= at <= 17):
         pose[beside] = max(pose[beside], pose[tip - 3] - rng.uniform(30, 65))  # their tendons are joined
     gap_mm = rng.uniform(20, 45) if rng.random() < _NEAR_PINCHES else rng.uniform(*_TOUCHING_MM)
-    limits = np.c_[_THUMB_LIMITS, (-14, 12), _FINGER_LIMITS]
+    limits = np.c_[THUMB_LIMITS, (-14, 12), FLEXION_LIMITS]
     nudges, ease = np.r_[np.zeros((1, 22)), np.eye(22)[moving]], np.array([1.5, 1, 1, 1, 0.1, 1, 1, 0.5])
     for _ in range(8):
         pose[moving] = np.clip(pose[moving], *limits)
@@ -157,7 +155,7 @@ def _curls(kind: str, rng: np.random.Generator) -> tuple[np.ndarray, int | None]
 @cache
 def _thumbs() -> tuple[np.ndarray, np.ndarray]:
     """Angles spread over the thumb's range, and the directions that each gives its bones."""
-    angles = np.random.default_rng(0).uniform(_THUMB_LIMITS[0], _THUMB_LIMITS[1], (800, 4))
+    angles = np.random.default_rng(0).uniform(THUMB_LIMITS[0], THUMB_LIMITS[1], (800, 4))
     joints = mean_rig().posed_joints(np.pad(angles, ((0, 0), (0, 18))))
     return angles, unit(np.diff(joints[:, 1:5], axis=1)).swapaxes(1, 2).reshape(-1, 3)
 
@@ -191,7 +189,7 @@ def _thumb(
     if isinstance(asked, tuple):
         wish = rng.normal(asked, (7, 4, 7, 10))
     elif kind == "free":
-        wish = rng.uniform(_THUMB_LIMITS[0], _THUMB_LIMITS[1])
+        wish = rng.uniform(THUMB_LIMITS[0], THUMB_LIMITS[1])
     else:
         usual = (
             (rng.uniform(35, 80), rng.uniform(35, 62), 12, 15) if kind == "grasp" else (26, rng.uniform(18, 60), 5, 2)
@@ -200,4 +198,4 @@ def _thumb(
     cost, thumbs = thumb_cost(wish), thumbs_of(rig)
     if isinstance(asked, int):
         cost = 0.1 * cost + np.linalg.norm(thumbs[:, 2] - joints[asked] - (0, 0, 16), axis=1)
-    return np.clip(clear_thumb(cost, thumbs, joints) + rng.normal(0, 1.5, 4), *_THUMB_LIMITS)
+    return np.clip(clear_thumb(cost, thumbs, joints) + rng.normal(0, 1.5, 4), *THUMB_LIMITS)

@@ -3,11 +3,12 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from handcore.camera import Camera
 from handcore.rig import Rig, forearm_of, rotation
-from handcore.skeleton import Side
+from handcore.skeleton import MIRROR, Side
 from handdata.rendering import staging
 from handdata.rendering.backgrounds import add_person, background, from_photo
 from handdata.rendering.grasps import Grasp
@@ -23,7 +24,8 @@ STAGINGS = ("first-person", "second-hand", "edge")  # a scene has only those tha
 INGREDIENTS = ("shading", "texture", "clothes", "gloves", "objects", "clutter", *STAGINGS)
 _GLOVED, _HOLDING = 0.06, 0.25
 _FRAMES_PER_MOVE = 24
-_MIRROR = np.array([-1, 1, 1])
+_WALL_MM, _EDGE_MM = (130, 600), 20
+_DEPTH_NOISE = 0.007  # of the depth: once for each pixel, and once in ripples
 
 
 class Scene:
@@ -49,7 +51,7 @@ class Scene:
         self._centre_mm = ray / np.linalg.norm(ray) * distance_mm
         palm_on = kind == "pinch" and rng.random() < 0.35  # as people show a pinch to a camera
         view = staging.own_view(pose, rng) if own else staging.any_view(pose, rng, palm_on=palm_on)
-        self._facing = staging.facing(ray) @ (view * _MIRROR[:, None] if self.side == "left" else view)
+        self._facing = staging.facing(ray) @ (view * MIRROR[:, None] if self.side == "left" else view)
         if "edge" in self._staged:
             x, y = staging.past_an_edge(self.camera.project(self.joints_mm()), SIZE, rng).tolist()
             self.camera = replace(self.camera, cx=self.camera.cx + x, cy=self.camera.cy + y)
@@ -57,6 +59,10 @@ class Scene:
     def joints_mm(self, frame: int = 0) -> np.ndarray:
         pose, axes, origin = self._moment(frame)
         return self._rig.posed_joints(pose) @ axes.T + origin
+
+    def pose(self, frame: int = 0) -> np.ndarray:
+        """The rig's 22 angles."""
+        return self._moment(frame)[0]
 
     def render(self, frame: int = 0, photo: np.ndarray | None = None, face: np.ndarray | None = None) -> np.ndarray:
         """Over part of `photo`, or over clutter; and before the person in the portrait `face`."""
@@ -66,6 +72,19 @@ class Scene:
         self, frame: int = 0, photo: np.ndarray | None = None, face: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The picture, and a mask that is 255 on the hand, its arm, what it holds and any second hand."""
+        picture, depths_mm = self._painted(frame, photo, face)
+        return picture, (depths_mm > 0) * np.uint8(255)
+
+    def depth_picture(self, frame: int = 0) -> np.ndarray:
+        """uint16 millimetres, as a stereo depth camera gives them: noisy, and with holes. A wall is behind."""
+        rng, depths_mm = self._rng(7, frame), self._painted(frame, None, None)[1]
+        depths_mm[depths_mm == 0] = self._centre_mm[2] + self._rng(8).uniform(*_WALL_MM)
+        ripples, holes = (cv2.resize(rng.normal(size=(cells, cells)), (SIZE, SIZE)) for cells in (24, 48))
+        edges = cv2.morphologyEx(depths_mm, cv2.MORPH_GRADIENT, np.ones((3, 3))) > _EDGE_MM
+        noisy_mm = depths_mm * (1 + _DEPTH_NOISE * (ripples + rng.normal(size=depths_mm.shape)))
+        return np.where((holes > 1) | (edges & (holes > -0.3)), 0, noisy_mm).round().astype(np.uint16)
+
+    def _painted(self, frame: int, photo: np.ndarray | None, face: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         rng, shaded = self._rng(1), "shading" not in self._without
         lens, colour = Lens.random(rng), skin_tone(rng, self.skin_tone)
         pose, axes, origin = self._moment(frame)
@@ -86,8 +105,8 @@ class Scene:
         if face is not None:
             behind = add_person(behind, face, self.camera.fx / (self._centre_mm[2] + rng.uniform(60, 350)), colour, rng)
         image = lens.backdrop(behind)
-        covered = paint(image, meshes, self.camera, Light.random(rng, image, colour, shadows=shaded), smooth=shaded)
-        return lens.record(image, self._rng(2, frame) if frame else rng), covered * np.uint8(255)
+        depths = paint(image, meshes, self.camera, Light.random(rng, image, colour, shadows=shaded), smooth=shaded)
+        return lens.record(image, self._rng(2, frame) if frame else rng), depths
 
     def _skin(self, rng: np.random.Generator, colour: np.ndarray, glove: str | None) -> Skin:
         textured, dressed = (name not in self._without for name in ("texture", "clothes"))
@@ -99,7 +118,7 @@ class Scene:
         pose, stranger = random_pose(rng, self._rig)[0], rng.random() < 0.15
         view = staging.own_view(pose, rng) if "first-person" in self._staged else staging.any_view(pose, rng)
         left = rng.random() < 0.5 if stranger else self.side == "right"
-        axes = staging.facing(self._centre_mm) @ (view * _MIRROR[:, None] if left else view)
+        axes = staging.facing(self._centre_mm) @ (view * MIRROR[:, None] if left else view)
         first, second = (
             np.r_[self._rig.posed_joints(one), np.outer(np.arange(-20, -200, -20), forearm_of(one)[:, 1])]
             for one in (first_pose, pose)

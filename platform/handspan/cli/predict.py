@@ -13,6 +13,7 @@ from handspan.env.drafts import Results
 
 if TYPE_CHECKING:
     from handcore.predictor import Predictor
+    from handspan.media.inputs import MediaSource
 
 Device = Annotated[
     Literal["auto", "cpu", "cuda"], typer.Option(case_sensitive=False, help="auto: the CPU here, and free GPUs on Ray.")
@@ -53,11 +54,21 @@ def predict(
     side: Annotated[str | None, typer.Option(help=HINTS["side"])] = None,
     hand_length: Annotated[str | None, typer.Option(help=HINTS["hand_length"])] = None,
     mirrored: Annotated[bool, typer.Option("--mirrored", help=HINTS["mirrored"])] = False,
+    depth: Annotated[
+        Path | None, typer.Option(help="An aligned depth picture, or a folder with one for each picture or frame.")
+    ] = None,
+    depth_step: Annotated[
+        float | None, typer.Option(min=1e-6, max=1e3, metavar="MM", help="By default 1; for floating point, 1000.")
+    ] = None,
     max_hands: Annotated[int | None, typer.Option(min=1, help="By default, all in a picture and 2 in a video.")] = None,
     min_score: Annotated[float, typer.Option(help=MIN_SCORE_HELP)] = MIN_SCORE,
     smooth: Annotated[bool, typer.Option(help="Filter a video's hands, and steady their bones.")] = True,
     out: Annotated[Path | None, typer.Option(help="Write a .jsonl or .csv file.")] = None,
     overlays: Annotated[Path | None, typer.Option(help="Draw the skeletons on copies in this folder.")] = None,
+    mesh: Annotated[bool, typer.Option("--mesh", help="Draw meshes on the overlays instead.")] = False,
+    gltf: Annotated[
+        Path | None, typer.Option(help="Write each input's hands as skinned glTF: a folder, or one .glb.")
+    ] = None,
     bvh: Annotated[Path | None, typer.Option(help="Write each track of a video as BVH in this folder.")] = None,
     device: Device = "auto",
     threads: Threads = None,
@@ -66,10 +77,11 @@ def predict(
     """Find the hands in pictures, and follow them through videos, or in 3D through the cameras of a rig."""
     from handcore.tracker import MOST_HANDS
     from handspan.inference.bulk import Outcome
-    from handspan.inference.predicting import Predicting
+    from handspan.inference.predicting import Outputs, Predicting
     from handspan.inference.syncing import mm_per_unit
     from handspan.inference.writers import opened_writers
     from handspan.media.calibrations import require_one_source
+    from handspan.media.depths import depth_files
     from handspan.media.footage import find_inputs
     from handspan.media.inputs import MediaSource, output_stems
 
@@ -80,7 +92,7 @@ def predict(
     recordings, sources, lens = find_inputs(inputs, calibration, camera)
     if recordings and sources:
         raise InputError(f"{recordings[0].name} is a rig and {sources[0].name} is not: give them in separate commands")
-    if recordings and (needless := [name for name, value in given.items() if value]):
+    if recordings and (needless := [name for name, value in (given | {"depth": depth}).items() if value]):
         raise InputError(f"--{needless[0].replace('_', '-')} is for one camera, and {recordings[0].name} is a rig")
     if lens:
         given["intrinsics"] = lens
@@ -91,6 +103,13 @@ def predict(
     videos = [source for source in sources if source.video]
     if bvh and not videos:
         raise InputError("--bvh needs a video, and the inputs are all pictures")
+    if mesh and not overlays:
+        raise InputError("--mesh needs --overlays FOLDER, where the meshes are drawn")
+    if depth_step and not depth:
+        raise InputError("--depth-step needs --depth")
+    if depth and not hints.camera:
+        raise InputError("--depth needs the colour camera's --intrinsics or --calibration")
+    depths = depth_files(depth, depth_step, sources) if depth else {}
     if videos and max_hands and max_hands > MOST_HANDS:
         raise InputError(f"--max-hands is at most {MOST_HANDS} in a video")
 
@@ -98,6 +117,7 @@ def predict(
     stems = {s: stem for group in (files, sources) for s, stem in zip(group, output_stems(group), strict=True)}
     drawn = {s: checked_out(overlays / (stems[s] + s.overlay_suffix), ".jpg", ".mp4") for s in files if overlays}
     bvh_stems = {s: checked_out(bvh / f"{stems[s]}.bvh", ".bvh").with_suffix("") for s in videos if bvh}
+    outputs = Outputs(drawn, mesh, bvh_stems, _glb_files(gltf, {s: stems[s] for s in sources}) if gltf else {})
 
     failures = []
     with own_stdout() as stdout, Results() as results:
@@ -111,18 +131,27 @@ def predict(
                 if outcome.error:
                     failures.append(f"{outcome.source.name}: {outcome.error}")
 
-            predicting = Predicting(predictor, hints, tracking, drawn, bvh_stems, bool(out), report, device, threads)
+            predicting = Predicting(predictor, hints, tracking, depths, outputs, bool(out), report, device, threads)
             if rigs:
                 predicting.run_rigs(rigs, unit_mm, sync)
             else:
                 predicting.run(sources)
         results.from_bad_input = len(failures) == len(sources)
-    for written in filter(None, () if results.from_bad_input else (out, overlays, bvh)):
+    for written in filter(None, () if results.from_bad_input else (out, overlays, bvh, gltf)):
         say(f"wrote {written}")
     if failures:
         kind = "inputs" if videos else "pictures"
         count = f"{len(failures)} of {len(sources)} {kind} failed. The first is " if len(sources) > 1 else ""
         raise InputError(count + failures[0])
+
+
+def _glb_files(place: Path, stems: "dict[MediaSource, str]") -> "dict[MediaSource, Path]":
+    """`place` is a folder, or the file itself for one input."""
+    if place.suffix.lower() not in (".glb", ".gltf"):
+        return {source: checked_out(place / f"{stem}.glb", ".glb") for source, stem in stems.items()}
+    if len(stems) > 1:
+        raise InputError(f"--gltf {place} is one file, and there are {len(stems)} inputs: give a folder")
+    return dict.fromkeys(stems, checked_out(place, ".glb"))
 
 
 def attach(

@@ -1,6 +1,6 @@
 """Predicting many pictures in order, in this process or across Ray Data. A bad picture fails alone."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 
@@ -15,6 +15,7 @@ from handcore.world_hand import WorldHand
 from handspan import cluster
 from handspan.env.settings import RaySettings, Settings
 from handspan.export.runtimes import for_workers
+from handspan.media.depths import DepthFile
 from handspan.media.inputs import MediaSource
 from handspan.media.photos import decode_photo
 
@@ -39,14 +40,19 @@ class Work:
     predictor: Predictor
     hints: Hints
     draws: bool
+    draws_mesh: bool = False
+    depths: Mapping[MediaSource, Sequence[DepthFile]] = field(default_factory=dict)
 
     def outcome(self, picture: MediaSource) -> Outcome:
         try:
             image = decode_photo(picture.read())
-            hands = hands_in(image, self.hints, self.predictor.pose, self.predictor.detector)
+            depth = self.depths[picture][0].read() if self.depths else None
+            hands = hands_in(image, self.hints, self.predictor.pose, self.predictor.detector, depth)
         except InputError as error:
             return Outcome(picture, error=str(error))
-        overlay = encode_jpeg(drawing.with_hands(image, hands), OVERLAY_QUALITY) if self.draws else None
+        overlay = (
+            encode_jpeg(drawing.with_hands(image, hands, self.draws_mesh), OVERLAY_QUALITY) if self.draws else None
+        )
         return Outcome(picture, hands, overlay=overlay)
 
     def outcomes(self, pictures: Sequence[MediaSource]) -> list[Outcome]:
@@ -64,7 +70,8 @@ def predict_all(work: Work, pictures: Sequence[MediaSource], device: str = "auto
         yield from map(work.outcome, pictures)
         return
     with cluster.connected(settings):
-        local = not all(picture.remote for picture in pictures)  # only this node is known to have the files
+        # Only this node is known to have local files.
+        local = bool(work.depths) or not all(picture.remote for picture in pictures)
         predictor, to_gpu = for_workers(work.predictor, cluster.uses_gpus(device, on_this_node=local))
         work = replace(work, predictor=predictor)
         chunks = [pictures[at : at + _CHUNK] for at in range(0, len(pictures), _CHUNK)]

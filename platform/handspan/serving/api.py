@@ -9,11 +9,10 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse, Response
 from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
-from pydantic import BaseModel, Field, create_model
 from starlette.concurrency import run_in_threadpool
 
+from handcore.depth import DEPTH_HELP
 from handcore.errors import InputError
-from handcore.hand import FIELDS
 from handcore.hints import HINTS, MIN_SCORE, MIN_SCORE_HELP, Hints
 from handspan.env import release
 from handspan.media.calibrations import CALIBRATION_HINTS, MAX_SENT_BYTES, sent_intrinsics
@@ -22,32 +21,30 @@ from handspan.serving.admission import PREDICT, STREAM, Admission
 from handspan.serving.guard import Guard
 from handspan.serving.live import serve_stream
 from handspan.serving.metrics import exposition
-from handspan.serving.service import Service
+from handspan.serving.replies import MESH_HELP, Prediction, Refusal, mesh_json
+from handspan.serving.service import Question, Service
 
+_SCRIPTS = ("drawing.js", "results.js", "webcam.js", "app.js")
 _PAGE_POLICY = (
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src blob: data:; "
     "connect-src 'self'; frame-ancestors 'none'"
 )
 
 
-_hand_fields: dict[str, Any] = {name: (one.json_type, Field(description=one.meaning)) for name, one in FIELDS.items()}
-HandReply = create_model("HandReply", **_hand_fields)
-
-
-class Prediction(BaseModel):
-    model: str = Field(description="The version that answered")
-    hands: list[HandReply]  # type: ignore[valid-type]
-
-
-class Refusal(BaseModel):
-    detail: str
+def _page() -> str:
+    """One document, so that it needs no other open path."""
+    folder = Path(__file__).with_name("page")
+    html, style, *scripts = (
+        (folder / name).read_text(encoding="utf-8") for name in ("index.html", "style.css", *_SCRIPTS)
+    )
+    return html.replace("/* style */", style).replace("/* scripts */", "\n".join(scripts))
 
 
 def build_api(service: Service, digest: str | None, capacity: int = 40, origins: Collection[str] = ()) -> FastAPI:
     """`digest` is that of the bearer token, if there is one. `capacity` is the most predictions in progress."""
     api = FastAPI(title="Handspan", version=release.__version__, redoc_url=None)
     secured = [Depends(HTTPBearer(auto_error=False))] if digest else []  # for the OpenAPI docs; Guard does the checking
-    page = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
+    page = _page()
     limits = f"At most {MAX_BYTES // 10**6} MB and {MAX_PIXELS // 10**6} million pixels"
     refusals: dict[int | str, dict[str, Any]] = {
         413: {"model": Refusal, "description": "The picture is past a limit"},
@@ -67,6 +64,9 @@ def build_api(service: Service, digest: str | None, capacity: int = 40, origins:
         min_score: Annotated[float, Form(description=MIN_SCORE_HELP)] = MIN_SCORE,
         calibration: Annotated[UploadFile | str | None, File(description=CALIBRATION_HINTS["calibration"])] = None,
         camera: Annotated[str | None, Form(description=CALIBRATION_HINTS["camera"])] = None,
+        depth: Annotated[UploadFile | None, File(description=f"{DEPTH_HELP} A PNG or a TIFF.")] = None,
+        mesh: Annotated[bool, Form(description=MESH_HELP)] = False,
+        preview: Annotated[bool, Form(description="Add the upright picture as a JPEG.")] = False,
     ) -> Response:
         """The hands in one picture. For video there is the WebSocket `/v1/stream`."""
         sent = calibration.encode() if isinstance(calibration, str) else None
@@ -74,8 +74,13 @@ def build_api(service: Service, digest: str | None, capacity: int = 40, origins:
             sent = await calibration.read(MAX_SENT_BYTES + 1)
         lens = await run_in_threadpool(sent_intrinsics, intrinsics, sent, camera) if sent or camera else intrinsics
         hints = Hints.of(box, lens, side, hand_length, mirrored, max_hands, min_score)
-        model, hands = await service.predict(image.file, hints)
-        return JSONResponse({"model": model, "hands": [hand.to_json() for hand in hands]})
+        question = Question(image.file, hints, depth.file if depth else None, mesh, preview)
+        return JSONResponse(await service.predict(question))
+
+    @api.get("/v1/mesh", dependencies=secured)
+    async def mesh_faces() -> Response:
+        """What all hands share: the triangles of each side's mesh, anticlockwise from outside; joints; and bones."""
+        return JSONResponse(mesh_json())
 
     @api.websocket(STREAM)
     async def stream(socket: WebSocket) -> None:
@@ -118,7 +123,8 @@ def build_api(service: Service, digest: str | None, capacity: int = 40, origins:
         field = error.errors()[0]["loc"][-1]
         forms = {
             "image": "an uploaded file in a multipart form, as in curl -F image=@hand.jpg",
-            "mirrored": "true or false",
+            "depth": "an uploaded file, as in curl -F depth=@depth.png",
+            **dict.fromkeys(("mirrored", "mesh", "preview"), "true or false"),
             "max_hands": "a whole number",
             "min_score": "a number",
         }

@@ -26,6 +26,7 @@ _REASON_BYTES = 120  # a close frame holds no more
 # The query string. Hints arrive as text, which `Hints.of` reads.
 _fields: dict[str, Any] = dict.fromkeys(HINTS | CALIBRATION_HINTS, (str | None, None))
 _fields |= {"mirrored": (bool, False), "max_hands": (int, 2), "min_score": (float, MIN_SCORE), "smooth": (bool, True)}
+_fields |= {"mesh": (bool, False), "depth": (bool, False)}
 _Options = create_model("Options", __config__=ConfigDict(extra="forbid"), **_fields)
 
 
@@ -34,19 +35,20 @@ class _Waiting:
     number: int
     time_s: float
     picture: bytes
+    depth: bytes | None
 
 
 async def serve_stream(socket: WebSocket, service: Service) -> None:
     await socket.accept(SUBPROTOCOL if SUBPROTOCOL in socket.scope.get("subprotocols", ()) else None)
     with suppress(WebSocketDisconnect):
         try:
-            await _Connection(socket, service, _tracker(socket, service)).run()
+            await _Connection(socket, service, **_options(socket, service)).run()
         except InputError as error:
             await socket.send_json({"error": str(error)})
             await socket.close(WS_1008_POLICY_VIOLATION, str(error).encode()[:_REASON_BYTES].decode(errors="ignore"))
 
 
-def _tracker(socket: WebSocket, service: Service) -> Tracker:
+def _options(socket: WebSocket, service: Service) -> dict[str, Any]:
     try:
         options = _Options.model_validate({k: v for k, v in socket.query_params.items() if v}).model_dump()
     except ValidationError as error:
@@ -56,11 +58,15 @@ def _tracker(socket: WebSocket, service: Service) -> Tracker:
         ) from None
     sent = (options.pop("calibration") or "").encode()
     options["intrinsics"] = sent_intrinsics(options["intrinsics"], sent, options.pop("camera"))
-    return service.predictor.tracker(**options)
+    if options["depth"] and not options["intrinsics"]:
+        raise InputError("depth needs the colour camera's intrinsics or its calibration")
+    return {"mesh": options.pop("mesh"), "depth": options.pop("depth"), "tracker": service.predictor.tracker(**options)}
 
 
 class _Connection:
-    def __init__(self, socket: WebSocket, service: Service, tracker: Tracker) -> None:
+    def __init__(self, socket: WebSocket, service: Service, tracker: Tracker, mesh: bool, depth: bool) -> None:
+        """With `depth`, binary messages come in pairs: a depth picture, and then its colour one."""
+        self._mesh, self._with_depth = mesh, depth
         self._socket = socket
         self._service = service
         self._tracker = tracker
@@ -80,6 +86,7 @@ class _Connection:
         began = time.monotonic()
         number = 0
         stated_s = None  # the time that the client gave for its next picture
+        depth = None
         while True:
             try:
                 message = await asyncio.wait_for(self._socket.receive(), _IDLE_S)
@@ -90,22 +97,24 @@ class _Connection:
             if message.get("bytes") is None:
                 stated_s = _stated_time(message["text"])
                 continue
+            if self._with_depth and depth is None:
+                depth = message["bytes"]
+                continue
             if self._waiting.full():
                 self._waiting.get_nowait()
                 self._dropped += 1
                 self._service.metrics.frames.labels("dropped").inc()
             time_s = time.monotonic() - began if stated_s is None else stated_s
-            self._waiting.put_nowait(_Waiting(number, time_s, message["bytes"]))
+            self._waiting.put_nowait(_Waiting(number, time_s, message["bytes"], depth))
             number += 1
-            stated_s = None
+            stated_s = depth = None
 
     async def _answer(self) -> None:
         while True:
             frame = await self._waiting.get()
             reply: dict[str, Any] = {"frame": frame.number, "time_s": frame.time_s, "dropped": self._dropped}
             try:
-                model, hands = await self._service.track(self._tracker, frame.picture, frame.time_s)
-                reply |= {"model": model, "hands": [hand.to_json() for hand in hands]}
+                reply |= await self._service.track(self._tracker, frame.picture, frame.time_s, frame.depth, self._mesh)
             except InputError as error:
                 reply |= {"hands": [], "error": str(error)}
             self._service.metrics.frames.labels("refused" if "error" in reply else "answered").inc()

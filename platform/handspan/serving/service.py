@@ -3,24 +3,36 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from itertools import groupby
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
+from handcore.depth import DepthPicture
 from handcore.errors import InputError
 from handcore.estimator import Prediction
-from handcore.hand import Hand
 from handcore.hints import Hints
 from handcore.pipeline import crop_requests, hands_of
 from handcore.predictor import Predictor
 from handcore.requests import CropRequest
 from handcore.tracker import Tracker
+from handspan.media.depths import decode_depth_picture
 from handspan.media.photos import decode_photo
 from handspan.serving.metrics import Metrics, Snapshot
+from handspan.serving.replies import hands_json, preview_of
 
 Request = tuple[Predictor, CropRequest]  # a crop belongs to the model that it was made for
 Reply = Prediction | Exception
+
+
+@dataclass(frozen=True)
+class Question:
+    picture: BinaryIO
+    hints: Hints
+    depth: BinaryIO | None = None
+    mesh: bool = False
+    preview: bool = False
 
 
 class Service:
@@ -38,26 +50,33 @@ class Service:
         self.metrics.model.clear()
         self.metrics.model.labels(predictor.name).set(1)
 
-    async def predict(self, upload: BinaryIO, hints: Hints) -> tuple[str, list[Hand]]:
-        predictor = self.predictor
-        crops = await asyncio.get_running_loop().run_in_executor(
-            self._decoding,
-            lambda: crop_requests(decode_photo(upload.read()), hints, predictor.pose, predictor.detector),
-        )
+    async def predict(self, question: Question) -> dict[str, Any]:
+        """The reply's JSON."""
+        predictor, hints, loop = self.predictor, question.hints, asyncio.get_running_loop()
+        crops, depth, more = await loop.run_in_executor(self._decoding, _read, question, predictor)
         predictions = []
         for reply in await asyncio.gather(*(self.submit((predictor, crop)) for crop in crops)):
             if isinstance(reply, Exception):
                 raise reply
             predictions.append(reply)
-        return predictor.name, hands_of(predictions, hints, predictor.pose)
+        hands = hands_of(predictions, hints, predictor.pose, depth)
+        return {"model": predictor.name, "hands": hands_json(hands, question.mesh), **more}
 
-    async def track(self, tracker: Tracker, picture: bytes, time_s: float) -> tuple[str, list[Hand]]:
+    async def track(
+        self, tracker: Tracker, picture: bytes, time_s: float, depth: bytes | None, mesh: bool
+    ) -> dict[str, Any]:
         """A stream's next frame, with the model of the moment."""
         predictor = self.predictor
         tracker.use(predictor)
-        return predictor.name, await asyncio.get_running_loop().run_in_executor(
-            self._decoding, lambda: tracker.update(decode_photo(picture), time_s)
-        )
+
+        def hands() -> list[dict[str, Any]]:
+            readings = None if depth is None else decode_depth_picture(depth)
+            return hands_json(tracker.update(decode_photo(picture), time_s, readings), mesh)
+
+        return {
+            "model": predictor.name,
+            "hands": await asyncio.get_running_loop().run_in_executor(self._decoding, hands),
+        }
 
     async def run(self, requests: Sequence[Request]) -> list[Reply]:
         self.metrics.batch.observe(len(requests))
@@ -68,6 +87,15 @@ class Service:
 
     async def _alone(self, request: Request) -> Reply:
         return (await self.run([request]))[0]
+
+
+def _read(question: Question, predictor: Predictor) -> tuple[list[CropRequest], DepthPicture | None, dict[str, Any]]:
+    """All that needs the whole picture, which can then be let go."""
+    image = decode_photo(question.picture.read())
+    readings = question.depth and decode_depth_picture(question.depth.read())
+    depth = DepthPicture.beside(image, readings, question.hints)
+    crops = crop_requests(image, question.hints, predictor.pose, predictor.detector)
+    return crops, depth, {"preview": preview_of(image)} if question.preview else {}
 
 
 def _run(requests: Sequence[Request]) -> list[Reply]:

@@ -176,4 +176,7 @@ class Driver:
         lineage = lineage_of(self.record, part, network.settings, {name: self._inputs[name] for name in jobs})
         thresholds = self.record.inherited.get(part, {}).get("thresholds", {})
         # Training teaches the network its errors anew, so a scale that was fitted to the parent's no longer holds.
-        return Part(network.eval(), lineage, {key: one for key, one in thresholds.items() if key != "error_scale"})
+        thresholds = {key: one for key, one in thresholds.items() if not (jobs and key == "error_scale")}
+        if jobs and part == POSE and (length_mm := self._inputs[list(jobs)[-1]].hand_length_mm()):
+            thresholds["hand_length_mm"] = round(length_mm, 1)
+        return Part(network.eval(), lineage, thresholds)

@@ -5,9 +5,11 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+import numpy as np
+
 from handcore.cards import POSE
 from handcore.errors import InputError
-from handcore.skeleton import known
+from handcore.skeleton import hand_length_of, known
 from handdata.metrics import consecutive_triples
 from handdata.protocols import Protocol, first_supported, protocol_named
 from handdata.sample import Row, Sample
@@ -42,6 +44,12 @@ class StageInputs:
         pairs = zip(self.sources[::-1], self.labels[::-1], strict=True)
         found = (source for source, rows in pairs if has_3d_labels(rows) and "val" in source.manifest.counts)
         return next((replace(source, split="val") for source in found), None)
+
+    def hand_length_mm(self) -> float | None:
+        """The mean over the mixture's hands, if any has its whole middle finger labelled in 3D."""
+        each = (hand_length_of(np.array([row.sample.joints_mm for row in rows])) for rows in self.labels)
+        means = {at: lengths[np.isfinite(lengths)].mean() for at, lengths in enumerate(each) if (lengths > 0).any()}
+        return float(np.average([*means.values()], weights=np.take(self.weights, [*means]))) if means else None
 
     def steps(self, train: Train) -> int:
         steps = train.steps or train.epochs * sum(source.rows for source in self.sources) / train.batch_size

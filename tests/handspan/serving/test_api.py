@@ -23,7 +23,7 @@ from handdata.rendering.scene import Scene
 from handspan.media.photos import MAX_BYTES, decode_photo
 from handspan.serving.api import build_api
 from handspan.serving.guard import token_digest
-from handspan.serving.service import Service
+from handspan.serving.service import Question, Service
 from helpers import ROOT, encoded, ingested, phone_jpeg, rows_of, trained_on, with_pose, write
 
 IMAGE = cv2.GaussianBlur(Scene(3).render()[:, :200], (0, 0), 1.5)
@@ -170,7 +170,7 @@ def test_a_reply_names_the_model_that_it_began_with(predictor):
             service.use(replace(with_pose(predictor, backend=None), name="new"))
             return PNG
 
-    assert asyncio.run(service.predict(Upload(), Hints.of()))[0] == "old"
+    assert asyncio.run(service.predict(Question(Upload(), Hints.of())))["model"] == "old"
 
 
 def test_requests_past_the_capacity_are_refused_until_there_is_room(predictor):

@@ -1,8 +1,12 @@
 """The server's page, in headless Chromium."""
 
+import base64
+import csv
+import json
 import re
 import shutil
 import threading
+from contextlib import contextmanager
 from dataclasses import replace
 
 import cv2
@@ -12,13 +16,15 @@ import uvicorn
 from playwright.sync_api import expect, sync_playwright
 
 import handspan
+import puppets
 from handcore.drawing import FINGER_COLOURS
 from handcore.images import decode
+from handcore.skeleton import unit
 from handdata.rendering.scene import Scene
 from handspan.serving.api import build_api
 from handspan.serving.guard import token_digest
 from handspan.serving.service import Service
-from helpers import phone_jpeg, wait_until
+from helpers import ROOT, encoded, phone_jpeg, wait_until, write
 from services import free_ports
 
 FAKE_WEBCAM = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
@@ -27,35 +33,174 @@ DROP = """([bytes, name]) => {
     dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
     document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
 }"""
+PHONE = {"viewport": {"width": 390, "height": 700}, "is_mobile": True, "has_touch": True}
+DESK = {"viewport": {"width": 1280, "height": 900}}
+TWO_HANDS = puppets.frame((puppets.RED, 120, 120), (puppets.GREEN, 350, 120))
+WATCH_CAMERA = """const open = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
+    navigator.mediaDevices.getUserMedia = async wish => window.cameraStream = await open(wish);"""
+
+
+@contextmanager
+def served(model, digest=None):
+    [port] = free_ports(1)
+    server = uvicorn.Server(uvicorn.Config(build_api(Service(model, ""), digest), port=port, log_config=None))
+    thread = threading.Thread(target=server.run)
+    thread.start()
+    wait_until(lambda: server.started, seconds=30)
+    try:
+        yield f"http://127.0.0.1:{port}/"
+    finally:
+        server.should_exit = server.force_exit = True
+        thread.join()
 
 
 @pytest.fixture
 def url(export_folder, monkeypatch):
     monkeypatch.setenv("HANDSPAN_TOKEN", "sesame")
-    service, [port] = Service(replace(handspan.load(export_folder), name="<b>hand</b>"), ""), free_ports(1)
-    server = uvicorn.Server(uvicorn.Config(build_api(service, token_digest()), port=port, log_config=None))
-    thread = threading.Thread(target=server.run)
-    thread.start()
-    wait_until(lambda: server.started, seconds=30)
-    yield f"http://127.0.0.1:{port}/"
-    server.should_exit = True
-    thread.join()
+    with served(replace(handspan.load(export_folder), name="<b>hand</b>"), token_digest()) as address:
+        yield address
 
 
 @pytest.fixture
-def page():
+def browser():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if not chromium:
         pytest.skip("Chromium is not on PATH")
+    expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic", *FAKE_WEBCAM]).new_page()
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic", *FAKE_WEBCAM])
+
+
+@pytest.fixture
+def page(browser):
+    return browser.new_page(**DESK)
+
+
+@pytest.fixture(params=[DESK, PHONE], ids=["desk", "phone"])
+def opened(browser, request):
+    """The page of a server that finds the puppets' hands."""
+    faults, page = [], browser.new_page(permissions=["clipboard-read", "clipboard-write"], **request.param)
+    page.on("pageerror", lambda error: faults.append(error))
+    page.add_init_script(WATCH_CAMERA)
+    with served(puppets.predictor(presence=True)) as address:
+        page.goto(address)
+        yield page
+        page.close()
+    assert faults == []
+
+
+def choose(page, data, name="a.png"):
+    page.set_input_files("#file", {"name": name, "mimeType": "application/octet-stream", "buffer": data})
+
+
+def pixels_of(page, canvas):
+    return decode(base64.b64decode(page.evaluate(f"{canvas}.toDataURL()").partition(",")[2])).astype(int)
+
+
+def columns_in(pixels, colour):
+    """Where the picture has that colour, in any shade."""
+    return np.nonzero(unit(pixels.astype(float)) @ unit(np.array(colour, float)) > 0.999)[1]
+
+
+def test_two_hands_are_told_apart_shown_in_3d_and_can_be_taken_away(opened):
+    choose(opened, encoded(TWO_HANDS, "PNG"))
+    expect(opened.locator("#hands strong")).to_have_text([re.compile("Hand 1: "), re.compile("Hand 2: ")])
+    assert opened.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    opened.click("#copy")
+    expect(opened.locator("#status")).to_have_text("Copied.")
+    copied = json.loads(opened.evaluate("navigator.clipboard.readText()"))
+    hands = puppets.predictor(presence=True).predict(TWO_HANDS)
+    assert copied == {"model": "puppets", "hands": [hand.to_json() for hand in hands]}
+    saved = {}
+    for kind in ("json", "csv"):
+        with opened.expect_download() as download:
+            opened.click(f"#{kind}")
+        saved[kind] = download.value.path().read_text()
+    assert json.loads(saved["json"]) == copied
+    rows = list(csv.DictReader(saved["csv"].splitlines()))
+    assert (len(rows), rows[29]["joint"], rows[29]["side"]) == (42, "index_tip", hands[1].side)
+    assert float(rows[29]["z_mm"]) == copied["hands"][1]["joints_mm"][8][2]
+    for canvas, least in (("photo", 200), ("space", 3000)):  # labels, and meshes
+        first, second = (columns_in(pixels_of(opened, canvas), one) for one in ((255, 190, 120), (134, 197, 244)))
+        assert min(len(first), len(second)) > least
+        assert (np.median(first) < np.median(second)) == (hands[0].wrist_mm[0] < hands[1].wrist_mm[0])
+
+
+def test_a_box_round_no_hand_and_a_bad_field_are_said_in_view(opened):
+    choose(opened, encoded(TWO_HANDS, "PNG"))
+    for box, message in (("200,10,260,70", "No hand in this box"), ("1,2", "four numbers")):
+        expect(opened.locator("#status")).not_to_contain_text("Choose")
+        opened.fill("[name=box]", box)
+        opened.press("[name=box]", "Tab")
+        expect(opened.locator("#status")).to_contain_text(message)
+        expect(opened.locator("#status")).to_be_in_viewport(ratio=0.9)
+        expect(opened.locator("#results")).to_be_hidden()
+        assert not len(columns_in(pixels_of(opened, "space"), (255, 190, 120)))
+
+
+def test_the_last_result_goes_while_the_next_loads_and_any_format_is_shown(opened):
+    choose(opened, encoded(TWO_HANDS, "PNG"))
+    expect(opened.locator("#hands li")).to_have_count(2)
+    held = []
+    opened.route("**/v1/predict", lambda route: held.append(route), times=1)
+    choose(opened, encoded(puppets.frame((puppets.GREEN, 350, 120)), "TIFF"), "b.tiff")
+    wait_until(lambda: opened.wait_for_timeout(20) or held, seconds=30)
+    expect(opened.locator("#status")).to_contain_text("Looking")
+    expect(opened.locator("#hands li")).to_have_count(0)
+    held[0].continue_()
+    expect(opened.locator("#hands li")).to_have_count(1)
+    np.testing.assert_allclose(pixels_of(opened, "photo")[5, -5], (0, 0, 250), atol=8)
+    choose(opened, (ROOT / "tests/support/files/red-top-turned.heic").read_bytes(), "c.heic")
+    wait_until(lambda: pixels_of(opened, "photo")[5, 5, 0] > 200, seconds=30)
+
+
+def test_after_the_webcam_nothing_is_left_and_the_same_photo_can_be_chosen(opened, tmp_path):
+    path = write(tmp_path / "a.png", encoded(TWO_HANDS, "PNG"))
+    for unplugged in (False, True):
+        opened.set_input_files("#file", path)
+        expect(opened.locator("#hands li")).to_have_count(2)
+        assert opened.input_value("#file") == ""  # a browser reports no change for the file that it has
+        opened.click("#webcam")
+        expect(opened.locator("#mark")).to_be_enabled()
+        if unplugged:
+            opened.evaluate("cameraStream.getTracks()[0].dispatchEvent(new Event('ended'))")
+        else:
+            opened.click("#webcam")
+        expect(opened.locator("#status")).to_contain_text("unplugged" if unplugged else "Choose a photo")
+        expect(opened.locator("#webcam")).to_have_text("Start webcam")
+        assert not pixels_of(opened, "photo")[:100].any()
+
+
+@pytest.mark.parametrize("opened", [PHONE], indirect=True)
+def test_a_swipe_scrolls_unless_a_hand_is_being_marked(opened):
+    choose(opened, encoded(TWO_HANDS, "PNG"))
+    expect(opened.locator("#hands li")).to_have_count(2)
+    touches = opened.context.new_cdp_session(opened)
+
+    def swipe(start, end):
+        area = opened.locator("#photo").bounding_box()
+        for step, (x, y) in enumerate(np.linspace(start, end, 8) * area["width"] / 480):
+            points = [{"x": area["x"] + x, "y": area["y"] + y}]
+            touches.send(
+                "Input.dispatchTouchEvent", {"type": "touchMove" if step else "touchStart", "touchPoints": points}
+            )
+        touches.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+
+    opened.tap("#mark")
+    swipe((155, 155), (85, 85))
+    expect(opened.locator("#hands li")).to_have_count(1)
+    box = opened.input_value("[name=box]")
+    np.testing.assert_allclose([float(value) for value in box.split(",")], (85, 85, 155, 155), atol=4)
+    assert opened.evaluate("scrollY") == 0
+    swipe((300, 220), (280, 20))
+    wait_until(lambda: opened.evaluate("scrollY") > 30, seconds=30)
+    assert opened.input_value("[name=box]") == box
 
 
 def test_drop_a_photo_mark_a_box_and_turn_the_hand(url, page):
     asked, faults = [], []
     page.on("request", lambda request: asked.append(request.url))
     page.on("pageerror", lambda error: faults.append(error))
-    expect.set_options(timeout=30_000)
     page.goto(url)
     expect(page.locator("#status")).to_contain_text("token")
     page.fill("#token", "sesame")
@@ -93,7 +238,6 @@ def test_the_webcam_is_tracked_live_with_the_token_until_it_is_stopped(url, page
     sockets, replies, faults = [], [], []
     page.on("websocket", lambda socket: (sockets.append(socket), socket.on("framereceived", replies.append)))
     page.on("pageerror", lambda error: faults.append(error))
-    expect.set_options(timeout=30_000)
     page.goto(url)
     page.click("#webcam")
     expect(page.locator("#webcam")).to_have_text("Start webcam")

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 from handcore import exported
+from handcore.depth import DEPTH_HELP
 from handcore.errors import InputError
 from handcore.hints import HINTS, MIN_SCORE, MIN_SCORE_HELP
 from handcore.predictor import Predictor
@@ -22,9 +23,12 @@ def main() -> None:
         parser.add_argument("--" + name.replace("_", "-"), action=action, help=meaning)
     parser.add_argument("--max-hands", type=int, help="keep only the surest")
     parser.add_argument("--min-score", type=float, default=MIN_SCORE, help=MIN_SCORE_HELP)
+    parser.add_argument("--depth", type=Path, help=DEPTH_HELP)
     parser.add_argument("--threads", type=int, default=0, help="by default, every core")
     given = parser.parse_args()
-    hints = {name: getattr(given, name) for name in (*HINTS, "max_hands", "min_score")}
+    hints = {name: getattr(given, name) for name in (*HINTS, "max_hands", "min_score", "depth")}
+    if given.depth and len(given.pictures) > 1:
+        parser.error("--depth is for one picture")
     where = ""
     try:
         model = load(given.threads)
