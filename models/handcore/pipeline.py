@@ -1,5 +1,6 @@
 """One picture to its hands, in three steps that a server can take apart: crop, estimate, choose."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,11 +14,11 @@ from handcore.hints import Hints
 from handcore.images import Picture
 from handcore.odds import logit
 from handcore.requests import CropRequest, checked_image, given_request, request_at, side_in_picture
-from handcore.skeleton import lengths_of, tight_box
+from handcore.skeleton import WRIST, lengths_of, tight_box
 
 _BATCH = 16  # hands in one run of the network, so that a crowd takes no more memory
 _SAME_HAND = 0.3  # the mean distance between two poses' joints, in hand sizes, within which they are of one hand
-_PART = 0.6  # of a hand's size: anything smaller within its box is taken for its fingers
+_PART = 0.6  # of a hand's size: anything smaller, in its box or this near its wrist, is taken for a part of it
 
 
 def hands_in(
@@ -81,7 +82,13 @@ def passes(prediction: Prediction, hints: Hints) -> bool:
 def same_hand(prediction: Prediction, surer: Prediction) -> bool:
     """Whether it is of the surer one's hand, or of a part of it. Joints tell, since interlaced hands have one box."""
     one, other = prediction.hand.joints_px, surer.hand.joints_px
-    (x, y, size), box = xys_of(tight_box(one)), tight_box(other)
-    if size < _PART * xys_of(box)[2] and box[0] < x < box[2] and box[1] < y < box[3]:
-        return True
-    return bool(lengths_of(one - other).mean() < _SAME_HAND * max(size, xys_of(box)[2]))
+    size = max(xys_of(tight_box(joints_px))[2] for joints_px in (one, other))
+    return is_part(prediction, surer) or bool(lengths_of(one - other).mean() < _SAME_HAND * size)
+
+
+def is_part(prediction: Prediction, whole: Prediction) -> bool:
+    """Whether it is far smaller, and lies on the other's fingers or on its arm, which may point at the camera."""
+    (x, y, size), box = xys_of(tight_box(prediction.hand.joints_px)), tight_box(whole.hand.joints_px)
+    reach = _PART * xys_of(box)[2]
+    inside = box[0] < x < box[2] and box[1] < y < box[3]
+    return bool(size < reach and (inside or math.dist((x, y), whole.hand.joints_px[WRIST]) < reach))

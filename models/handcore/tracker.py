@@ -24,7 +24,7 @@ from handcore.hand import Hand
 from handcore.hints import Hints, require_on_picture
 from handcore.images import Picture
 from handcore.odds import logit, sigmoid
-from handcore.pipeline import accepted, detected_request, passes, same_hand
+from handcore.pipeline import accepted, detected_request, is_part, passes, same_hand
 from handcore.requests import CropRequest, checked_image, request_at, whole_box
 from handcore.track import Track
 
@@ -128,6 +128,7 @@ class Tracker:
         answers = zip(requests, self._predictor.pose.estimate([*requests.values()]), strict=True)
         passing = [(track, one) for track, one in answers if passes(one, self._hints)]
         if len(passing) > 1:
+            passing = [pair for pair in passing if not any(is_part(pair[1], other) for _, other in passing)]
             passing.sort(key=lambda pair: (not pair[0].id, -pair[0].seen_s, pair[0].cost(pair[1], now)))
         seen: list[Track] = []
         for track, prediction in passing:

@@ -153,6 +153,7 @@ class _Appearance:
     style_seed: int | None
     distractor_seed: int | None
     fill_seed: int | None
+    has_hand: bool
 
     @classmethod
     def random(
@@ -166,6 +167,7 @@ class _Appearance:
             style_seed=_seed(how.restyle, rng),
             distractor_seed=_seed(how.things * (1 if has_hand else _THINGS_WITHOUT_A_HAND), rng),
             fill_seed=_seed(_FILLED_SHARE[has_hand] if how.no_hand else 0, rng),
+            has_hand=has_hand,
         )
 
     def of(self, pixels: np.ndarray) -> np.ndarray:
@@ -174,7 +176,7 @@ class _Appearance:
         if self.fill_seed:
             photometric.fill_black(pixels, np.random.default_rng(self.fill_seed))
         if self.distractor_seed:
-            photometric.paste_distractor(pixels, np.random.default_rng(self.distractor_seed))
+            photometric.paste_distractor(pixels, np.random.default_rng(self.distractor_seed), held=self.has_hand)
         if self.ellipse is not None:
             photometric.paste_ellipse(pixels, self.ellipse)
         pixels = cv2.transform(pixels, self.colours)

@@ -26,13 +26,14 @@ def paste_ellipse(pixels: np.ndarray, draws: np.ndarray) -> None:
     cv2.ellipse(pixels, (centre.tolist(), axes.tolist(), 180 * draws[4]), colour.tolist(), -1, cv2.LINE_AA)
 
 
-def paste_distractor(pixels: np.ndarray, rng: np.random.Generator) -> None:
-    """Something shaded and patterned, about as large as what a hand holds, over part of a square picture."""
+def paste_distractor(pixels: np.ndarray, rng: np.random.Generator, *, held: bool = True) -> None:
+    """Something shaded and patterned over a square picture: as large as what a hand holds, or else as a hand."""
+    sizes, places = ((0.35, 0.8), (0.2, 0.8)) if held else ((0.6, 1.5), (0.35, 0.65))
     size, (picture, cover) = len(pixels), distractors.distractor(rng)
     matrix = cv2.getRotationMatrix2D(
-        (distractors.SIZE / 2,) * 2, rng.uniform(0, 360), rng.uniform(0.35, 0.8) * size / distractors.SIZE
+        (distractors.SIZE / 2,) * 2, rng.uniform(0, 360), rng.uniform(*sizes) * size / distractors.SIZE
     )
-    matrix[:, 2] = matrix[:, 2] + size * rng.uniform(0.2, 0.8, 2) - distractors.SIZE / 2
+    matrix[:, 2] = matrix[:, 2] + size * rng.uniform(*places, 2) - distractors.SIZE / 2
     share = cv2.warpAffine(cover, matrix, (size, size)) / np.float32(255)
     pixels[:] = cv2.blendLinear(cv2.warpAffine(picture, matrix, (size, size)), pixels, share, 1 - share)
 

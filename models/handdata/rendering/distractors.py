@@ -3,15 +3,21 @@
 import cv2
 import numpy as np
 
+from handcore.skeleton import unit
 from handdata.rendering.backgrounds import background
 from handdata.rendering.skin import any_colour, skin_tone
 
 SIZE = 96
+_PLACES = np.dstack(np.meshgrid(range(SIZE), range(SIZE))).astype("f4")
+_SCATTER = np.array([0.75, 0.92, 1.0])  # shade on skin is redder
+_LIMBS = 0.35  # an elbow, a knee or a shoulder is what most often passes for a fist
 _LETTERS = list("ABCDEFGHIKLMNOPRSTUVWXYZabdegkmw0123458&%")
 
 
 def distractor(rng: np.random.Generator, photo: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """A picture and its mask: a few parts, each plain, patterned or cut from the square `photo`."""
+    """A picture and its mask: a few parts, each plain, patterned or cut from the square `photo`; or a bare limb."""
+    if rng.random() < _LIMBS:
+        return limb(rng)
     pixels, mask = np.zeros((SIZE, SIZE, 3), np.uint8), np.zeros((SIZE, SIZE), np.uint8)
     for part in range(rng.integers(1, 5)):
         outline = _outline(rng, 0.36 if part == 0 else rng.uniform(0.1, 0.36))
@@ -25,6 +31,32 @@ def distractor(rng: np.random.Generator, photo: np.ndarray | None = None) -> tup
         cv2.copyTo(fill, outline, pixels)
         mask |= outline
     return pixels, mask
+
+
+def limb(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Two or three rounded lengths of skin that meet near the middle, the nearer over the farther; some are sleeved."""
+    joint, turn, radius = SIZE * rng.normal(0.5, 0.07, 2), rng.uniform(0, 2 * np.pi), SIZE * rng.uniform(0.1, 0.3)
+    colour, across = skin_tone(rng), _PLACES - joint.astype("f4")
+    height, cloth = np.zeros((SIZE, SIZE), np.float32), np.zeros((SIZE, SIZE), bool)
+    for _ in range(rng.choice((2, 2, 3))):
+        turn += rng.uniform(0.4, np.pi)
+        way, length = np.array([np.cos(turn), np.sin(turn)], "f4"), SIZE * rng.uniform(0.15, 0.9)
+        along = np.clip(across @ way, 0, length)
+        thickness = radius * (rng.uniform(0.85, 1.1) + along / length * rng.uniform(-0.35, 0.4))
+        depth = np.sqrt(np.maximum(thickness**2 - np.square(across - along[..., None] * way) @ (1, 1), 0))
+        depth = (depth + (depth > 0) * along * rng.uniform(0, 0.5)).astype("f4")
+        cloth = np.where(depth > height, along > length * rng.uniform(0.5, 2), cloth)
+        height = np.maximum(height, depth)
+    mask = (height > 0) * np.uint8(255)
+    for cells, strength in ((5, 2.5), (12, 0.6), (40, 0.1)):  # bones and muscles, folds, and pores
+        bumps = rng.standard_normal((cells, cells), np.float32)
+        height += rng.uniform(0, strength) * cv2.resize(bumps, (SIZE, SIZE), interpolation=cv2.INTER_CUBIC)
+    normals = unit(np.dstack([*np.gradient(-cv2.blur(height, (3, 3)))[::-1], np.ones_like(height)]))
+    lit = np.maximum(normals @ unit(rng.normal((0, 0, 0.8), 0.6)), 0)[..., None]
+    direct = rng.uniform(0.25, 0.8)
+    light = (rng.uniform(0.8, 1.3) * (direct * lit + (1 - direct) * (0.6 + 0.4 * normals[..., 2:]))) ** _SCATTER
+    pixels = np.where(cloth[..., None], any_colour(rng), colour) * light + rng.uniform(0, 45) * lit**12
+    return np.clip(pixels, 0, 255).astype(np.uint8), cv2.GaussianBlur(mask, (3, 3), 0)
 
 
 def relief(rng: np.random.Generator) -> np.ndarray:
