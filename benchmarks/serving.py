@@ -1,9 +1,10 @@
 """`handspan serve` beside `mlflow models serve` and the in-process call: one model, one picture, one run.
 
-    python benchmarks/serving.py models:/scat-small/1 hand.jpg --box 180,120,420,380 --json
+    handspan attach builtin-fast --finder builtin --name fast
+    python benchmarks/serving.py models:/fast/1 hand.jpg --box 180,120,420,380 --json
 
-Both servers have their defaults and stay up throughout; the load alternates between them. Each client sends its next
-request when it has the last reply. The clients run on this machine too.
+Both servers run the same ONNX graph, have their defaults and stay up throughout; the load alternates between them.
+Each client sends its next request when it has the last reply. The clients run on this machine too.
 """
 
 import argparse
@@ -19,7 +20,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import aiohttp
 import numpy as np
@@ -27,12 +27,9 @@ import psutil
 from urllib3 import encode_multipart_formdata
 
 import handspan
-from handcore import exported
 from handcore.predictor import Predictor
 from handspan.env.settings import Settings
-from handspan.export.folder import export
 from handspan.media.photos import decode_photo
-from handspan.registry.models import open_model
 
 CLIENTS = (1, 16)
 
@@ -95,7 +92,8 @@ def in_process(
 ) -> tuple[list[float], float]:
     durations, began = [], time.perf_counter()
     while (start := time.perf_counter()) < began + seconds:
-        predictor.predict(decode_photo(picture), **fields)
+        for hand in predictor.predict(decode_photo(picture), **fields):
+            hand.to_json()
         durations.append(time.perf_counter() - start)
     return durations, time.perf_counter() - began
 
@@ -123,12 +121,7 @@ def main() -> None:
         theirs, their_url = stack.enter_context(
             server("mlflow", "models", "serve", "-m", given.model, "--env-manager", "local")
         )
-        folder = stack.enter_context(TemporaryDirectory())
-        export(open_model(given.model), Path(folder))
-        local = {
-            "in process, torch": handspan.load(given.model, runtime="torch"),
-            "in process, ONNX": exported.load(folder),
-        }
+        local = {"in process": handspan.load(given.model)}
         record = {"image": base64.b64encode(picture).decode(), **fields}
         form = encode_multipart_formdata({"image": ("hand", picture), **fields})
         as_json = json.dumps({"dataframe_records": [record]}).encode()
@@ -153,8 +146,7 @@ def main() -> None:
     rows = {name: summary(measured) for name, measured in rounds.items()}
     verdict = {
         "throughput_ratio": rows["handspan, 16"]["requests_per_second"] / rows["mlflow, 16"]["requests_per_second"],
-        "overhead_ms": rows["handspan, 1"]["p50_ms"] - rows["in process, torch"]["p50_ms"],
-        "overhead_on_onnx_ms": rows["handspan, 1"]["p50_ms"] - rows["in process, ONNX"]["p50_ms"],
+        "overhead_ms": rows["handspan, 1"]["p50_ms"] - rows["in process"]["p50_ms"],
     }
     if given.json:
         print(json.dumps({"measurements": rows, **verdict}))

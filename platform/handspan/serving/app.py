@@ -16,6 +16,7 @@ from handcore.predictor import Predictor
 from handspan.cluster import ray_internals
 from handspan.env.settings import Settings
 from handspan.registry.models import is_folder
+from handspan.serving import direct
 from handspan.serving.admission import STREAMS
 from handspan.serving.api import build_api
 from handspan.serving.bundles import Bundle, ModelCache
@@ -47,8 +48,13 @@ class Options(BaseModel):
         return self.queue + _BATCH
 
 
-def build(options: Options, cache: ModelCache | None = None, node: str | None = None) -> serve.Application:
-    """`node` has `cache`, and any files and database that the model is in. By default it is the head."""
+def build(
+    options: Options, cache: ModelCache | None = None, node: str | None = None, port: str | None = None
+) -> serve.Application:
+    """`node` has `cache`, and any files and database that the model is in. By default it is the head.
+
+    `port` is where the replica can borrow the listening socket, if there is no proxy.
+    """
     cache = cache or ModelCache(Path(tempfile.mkdtemp(prefix="handspan-serve-")), options.gpus > 0)
     # A folder goes by its absolute path, in the cache and in replies.
     model = str(Path(options.model).expanduser().resolve()) if is_folder(options.model) else options.model
@@ -72,6 +78,7 @@ def build(options: Options, cache: ModelCache | None = None, node: str | None = 
         watcher.options(ray_actor_options=on_node).bind(options.model, Settings.from_environment(), cache),
         options,
         token_digest(),
+        port,
     )
 
 
@@ -101,20 +108,29 @@ class _Replica(Service):
 )
 @serve.ingress()
 class Endpoint:
-    async def __init__(self, watcher: Any, options: Options, digest: str | None) -> None:  # type: ignore[misc]
+    async def __init__(self, watcher: Any, options: Options, digest: str | None, port: str | None) -> None:  # type: ignore[misc]
         ray_internals.bind_replica_to_node()
         cv2.setNumThreads(1)
         self._watcher = watcher
         self._options = options
-        self._digest = digest
         self._name = serve.get_replica_context().replica_id.unique_id
         bundle, _ = await watcher.poll.remote(self._name, None, [])
         self._service = _Replica(await self._loaded(bundle), options, watcher, self._name)
         self._service.submit = self._batched
         self._following = asyncio.create_task(self._follow())
+        self._api = build_api(self._service, digest, options.capacity, options.origins)
+        if port:
+            self._server = direct.server_of(self._api)
+            self._answering = asyncio.create_task(self._server.serve([direct.borrowed(port)]))
+
+    async def __del__(self) -> None:
+        """Ray Serve calls this as it stops the replica."""
+        if hasattr(self, "_answering"):
+            self._server.should_exit = True
+            await self._answering
 
     def __serve_build_asgi_app__(self) -> FastAPI:
-        return build_api(self._service, self._digest, self._options.capacity, self._options.origins)
+        return self._api
 
     # With no wait, a lone request runs at once, and those that come while it runs make the next batch.
     @serve.batch(max_batch_size=_BATCH, batch_wait_timeout_s=0)

@@ -5,7 +5,7 @@ import socket
 import tempfile
 import time
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -33,35 +33,37 @@ def serve_model(host: str, port: int, settings: Settings, **given: Any) -> None:
         raise InputError("--max-replicas must be at least --min-replicas")
     if not settings.ray_address:  # a private Ray counts its GPUs only once it runs
         _room(Capacity([{"CPU": cluster.local_cores()}]), given["cpus"] or 1, 0, given["min_replicas"])
-    _require_free(host, port)
     ray_internals.tune_serve()
 
-    with tempfile.TemporaryDirectory(prefix="handspan-serve-") as folder:
+    with _bound(host, port) as listener, tempfile.TemporaryDirectory(prefix="handspan-serve-") as folder:
         cache = ModelCache(Path(folder), given["gpus"] > 0)
         name = cache.prepare(given["model"], settings)
-        with cluster.connected(settings):
+        with cluster.connected(settings), ExitStack() as stack:
             import ray
             from ray import serve
 
             from handspan.serving.app import Options, build
+            from handspan.serving.direct import lending
 
             options = Options.model_validate(given | _sizes(given))
             if serve.status().proxies:
                 raise InputError("Ray Serve already runs on this cluster: use a Serve config, or `serve shutdown`")
-            http = {"host": host, "port": port}
+            alone = not settings.ray_address and options.max_replicas == 1 and hasattr(socket, "send_fds")
+            lent = stack.enter_context(lending(listener)) if alone else None
+            if not alone:
+                listener.close()  # for the proxy
             logging.getLogger("ray.serve").setLevel(logging.ERROR)
+            stack.callback(serve.shutdown)
+            proxies, http = "Disabled" if alone else "HeadOnly", {"host": host, "port": port}
+            serve.start(proxy_location=proxies, http_options=http, logging_config={"enable_access_log": False})
             try:
-                serve.start(proxy_location="HeadOnly", http_options=http, logging_config={"enable_access_log": False})
-                try:
-                    serve.run(build(options, cache, ray.util.get_node_ip_address()), name=_APPLICATION)
-                except RuntimeError as error:
-                    raise RunError(f"the server did not start: {error}") from None
-                say(f"serving {name} at http://{f'[{host}]' if ':' in host else host}:{port}/")
-                with suppress(KeyboardInterrupt):
-                    while True:
-                        time.sleep(1)
-            finally:
-                serve.shutdown()
+                serve.run(build(options, cache, ray.util.get_node_ip_address(), lent), name=_APPLICATION)
+            except RuntimeError as error:
+                raise RunError(f"the server did not start: {error}") from None
+            say(f"serving {name} at http://{f'[{host}]' if ':' in host else host}:{port}/")
+            with suppress(KeyboardInterrupt):
+                while True:
+                    time.sleep(1)
 
 
 def _sizes(given: Mapping[str, Any]) -> dict[str, int]:
@@ -73,9 +75,9 @@ def _sizes(given: Mapping[str, Any]) -> dict[str, int]:
     return {"cpus": cpus, "max_replicas": given["max_replicas"] or room}
 
 
-def _require_free(host: str, port: int) -> None:
+def _bound(host: str, port: int) -> socket.socket:
     try:
-        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise InputError(f"cannot listen on {host} port {port}: {error}. Give another --host or --port.") from None
 

@@ -33,6 +33,7 @@ from handspan.store.splits import Carver, Validation
 from handspan.store.writing import Tally, write_file, write_shard
 
 _SHARD_ROWS = 256
+_FEW_SHARDS = 6  # are written sooner than a private Ray starts
 
 Write = Callable[[int], Tally]  # writes the shard that starts at a row id
 Mapper = Callable[[Write, range], Iterable[Tally]]
@@ -44,6 +45,9 @@ def on_ray(settings: Settings) -> Mapper:
         return _on_processes
 
     def mapper(write: Write, starts: range) -> Iterator[Tally]:
+        if len(starts) <= _FEW_SHARDS and not settings.ray_address:
+            yield from map(write, starts)
+            return
         with cluster.connected(settings):
             yield from cluster.ordered_map(write, starts, on_this_node=True)
 
