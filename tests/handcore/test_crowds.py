@@ -9,7 +9,9 @@ import pytest
 import puppets
 from handcore.detector import STRIDE
 from handcore.errors import InputError
-from helpers import detector_of
+from handcore.estimator import Prediction
+from handcore.pipeline import is_part
+from helpers import detector_of, hand_of, right_hand
 
 
 def spots(pictures):
@@ -45,3 +47,18 @@ def test_a_detector_that_sees_hands_everywhere_runs_in_small_batches():
 
     found = detector_of(everywhere).find(np.zeros((288, 288, 3), np.uint8))
     assert (len(found) > 50, max(batches)) == (True, 32)
+
+
+def test_a_small_hand_on_anothers_arm_is_a_part_of_it_and_one_of_its_own_size_is_not():
+    whole = hand_of(right_hand(), "right")
+    reach = whole.joints_px[0] - whole.joints_px.mean(axis=0)
+
+    def seen(size, along):
+        joints_px = whole.joints_px[0] + along * reach + size * (whole.joints_px.mean(axis=0) - whole.joints_px)
+        return Prediction(replace(whole, joints_px=joints_px), {})
+
+    assert [is_part(one, Prediction(whole, {})) for one in (seen(0.4, 0.6), seen(1, 1), seen(0.4, 3))] == [
+        True,
+        False,
+        False,
+    ]

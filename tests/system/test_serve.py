@@ -146,6 +146,19 @@ def test_a_server_follows_its_alias_and_survives_faults(photos, tmp_path, cli, m
     assert "a-test-token" not in log.read_text()
 
 
+@pytest.mark.cluster
+def test_a_server_that_may_grow_answers_through_the_proxy_with_the_built_in_model(photos, tmp_path, monkeypatch):
+    [port], log = free_ports(1), tmp_path / "log"
+    monkeypatch.setenv("HANDSPAN_TOKEN", "a-test-token")
+    with running(command("serve", "--port", port, "--cpus", 1, "--max-replicas", 2), log) as server:
+        wait_until(lambda: "serving builtin at" in log.read_text(), server)
+        assert any("ProxyActor" in " ".join(one.cmdline()) for one in psutil.Process(server.pid).children(True))
+        assert [hand["side"] for hand in ask(port, photos[0].read_bytes())[1]["hands"]] == ["right"]
+        with connect(f"ws://127.0.0.1:{port}/v1/stream", additional_headers=TOKEN, proxy=None) as streaming:
+            streaming.send(photos[0].read_bytes())
+            assert json.loads(streaming.recv(100))["model"] == "builtin"
+
+
 def test_mistakes_exit_2_before_ray_starts(refused, export_folder, monkeypatch):
     monkeypatch.setattr("handspan.cluster.connected", None)
     monkeypatch.delenv("HANDSPAN_TOKEN", raising=False)

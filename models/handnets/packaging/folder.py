@@ -89,7 +89,9 @@ def _part(folder: Path, name: str, entry: Mapping[str, Any]) -> Part:
 
         graph = widened(graph)
     lineage = Lineage.from_json(entry["lineage"])
-    return Part(network.eval(), lineage, entry.get("thresholds", {}), None if entry.get("precision") == "int8" else graph)
+    return Part(
+        network.eval(), lineage, entry.get("thresholds", {}), None if entry.get("precision") == "int8" else graph
+    )
 
 
 def _provider_of(part: str, settings: Any) -> dict[str, Any]:

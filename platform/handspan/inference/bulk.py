@@ -14,12 +14,14 @@ from handcore.predictor import Predictor
 from handcore.world_hand import WorldHand
 from handspan import cluster
 from handspan.env.settings import RaySettings, Settings
-from handspan.export.runtimes import for_workers
+from handspan.export.runtimes import for_workers, on_onnx, runs_on_onnx
+from handspan.inference.ahead import mapped_ahead
 from handspan.media.depths import DepthFile
 from handspan.media.inputs import MediaSource
 from handspan.media.photos import decode_photo
 
 FEW_PICTURES = 1000  # starting a private Ray takes longer than predicting this many
+_MOST_AT_ONCE = 4  # pictures in this process; the largest take 630 MB each
 _CHUNK = 32  # pictures in a task
 OVERLAY_QUALITY = 90
 
@@ -64,10 +66,16 @@ def is_for_ray(pictures: int, settings: RaySettings | Settings) -> bool:
     return bool((pictures > FEW_PICTURES or settings.ray_address) and find_spec("ray"))
 
 
-def predict_all(work: Work, pictures: Sequence[MediaSource], device: str = "auto") -> Generator[Outcome, None, None]:
+def predict_all(
+    work: Work, pictures: Sequence[MediaSource], device: str = "auto", threads: int | None = None
+) -> Generator[Outcome, None, None]:
     settings = RaySettings.from_environment()
     if not is_for_ray(len(pictures), settings):
-        yield from map(work.outcome, pictures)
+        at_once = min(threads or cluster.local_cores(), _MOST_AT_ONCE, len(pictures) // _MOST_AT_ONCE)
+        if at_once > 1 and runs_on_onnx(work.predictor):  # a core for each picture does more than all for one
+            yield from mapped_ahead(replace(work, predictor=on_onnx(work.predictor, 1)).outcome, pictures, at_once)
+        else:
+            yield from map(work.outcome, pictures)
         return
     with cluster.connected(settings):
         # Only this node is known to have local files.

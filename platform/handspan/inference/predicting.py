@@ -24,6 +24,7 @@ from handcore.predictor import Predictor
 from handspan.env.console import progress, say
 from handspan.env.drafts import Results, replace_file
 from handspan.export.runtimes import on_onnx, runs_on_onnx
+from handspan.inference.ahead import read_ahead
 from handspan.inference.bulk import OVERLAY_QUALITY, Outcome, Work, predict_all
 from handspan.inference.bvh import write_bvh
 from handspan.inference.gltf import write_glb
@@ -87,7 +88,7 @@ class Predicting:
         work = Work(self.predictor, self.hints, bool(self.outputs.overlays), self.outputs.draws_mesh, self.depths)
         with (
             progress("predict", len(pictures)) if self.counts_pictures else nullcontext() as bar,
-            closing(predict_all(work, pictures, self.device)) as outcomes,
+            closing(predict_all(work, pictures, self.device, self.threads)) as outcomes,
         ):
             for done, outcome in enumerate(outcomes, 1):
                 if outcome.overlay:
@@ -106,7 +107,10 @@ class Predicting:
             drawn = self._overlay_video(source, video.rate, results, stack)
             takes = stack.enter_context(self._takes(source, video.rate, results))
             bar = stack.enter_context(progress(source.name, video.frames))
-            for frame, depth in _with_depths(video, self.depths.get(source)):
+            frames = _with_depths(video, self.depths.get(source))
+            if self.threads != 1 and not source.live:  # a webcam's frame would only age
+                frames = stack.enter_context(closing(read_ahead(frames)))
+            for frame, depth in frames:
                 hands = tracker.update(frame.rgb, frame.time_s, depth)
                 if drawn:
                     drawn.write(drawing.with_hands(frame.rgb, hands, self.outputs.draws_mesh), frame.time_s)

@@ -116,3 +116,12 @@ def test_many_pictures_on_s3_go_through_ray_data_and_agree(model_folder, s3, cli
     assert [line["image"] for line in lines_of(there)] == [f"{where}/{number}.jpg" for number in range(70)]
     joints = [[hand["joints_mm"] for line in lines_of(text) for hand in line["hands"]] for text in (here, there)]
     np.testing.assert_allclose(*joints, atol=0.05)
+
+
+def test_pictures_that_threads_share_keep_their_order_and_fail_alone(cli, export_folder, tmp_path):
+    for number in range(12):
+        picture(tmp_path / f"in/{number}.png", (100 + 9 * number, 120))
+    (tmp_path / "in/5.png").write_bytes(b"cut short")
+    alone, shared = (cli("predict", export_folder, tmp_path / "in", "--json", "--threads", n)[:2] for n in (1, 3))
+    assert alone == shared
+    assert ["error" in json.loads(line) for line in shared[1].splitlines()] == [at == 5 for at in range(12)]
