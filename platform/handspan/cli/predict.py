@@ -137,7 +137,7 @@ def predict(
             else:
                 predicting.run(sources)
         results.from_bad_input = len(failures) == len(sources)
-    for written in filter(None, () if results.from_bad_input else (out, overlays, bvh, gltf)):
+    for written in filter(None, () if results.from_bad_input else dict.fromkeys((out, overlays, bvh, gltf))):
         say(f"wrote {written}")
     if failures:
         kind = "inputs" if videos else "pictures"
