@@ -1,4 +1,4 @@
-# Handspan on AWS: a CPU head with MLflow, and spot GPU workers that come and go. docs/aws.md fills in
+# Handspan on AWS: a CPU head with MLflow, and spot GPU workers that come and go. docs/operate/aws.md fills in
 # ACCOUNT and TAG. Ray's security group admits SSH from outside, and nothing else.
 cluster_name: handspan
 auth_mode: token

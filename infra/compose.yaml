@@ -1,5 +1,5 @@
 # MLflow on PostgreSQL, and an S3 server with the bucket `handspan`, for a cluster of your own machines.
-# The secrets go in infra/.env; see docs/cluster.md. Ports open on loopback unless LISTEN names another address.
+# The secrets go in infra/.env; see docs/operate/cluster.md. Ports open on loopback unless LISTEN names another address.
 name: handspan
 
 x-s3-keys: &s3-keys

@@ -4,7 +4,7 @@ Each photo is shown four ways. Its label is the median of the answers, and is ke
 
     python scripts/label_open_photos.py OPEN LABELS --mediapipe /tmp/mediapipe/bin/python
 
-OPEN holds `ti1k`, `digits` and `letters`; docs/general-vit.md says where they come from.
+OPEN holds `ti1k`, `digits` and `letters`; docs/train/general-vit.md says where they come from.
 """
 
 import argparse

@@ -49,7 +49,7 @@ def benchmark_for(dataset: Dataset, samples: Sequence[Sample]) -> Benchmark:
 def write_submission(
     path: Path, benchmark: Benchmark, predictions: Sequence[Prediction], samples: Sequence[Sample]
 ) -> None:
-    """The servers insist on a mesh. Handspan predicts none, so every vertex is zero and mesh scores mean nothing."""
+    """The servers insist on a MANO mesh. Handspan has none, so every vertex is zero and mesh scores mean nothing."""
     joints = []
     for prediction, sample in sorted(zip(predictions, samples, strict=True), key=lambda pair: pair[1].position or 0):
         supplied = benchmark.supplies_wrist and known(sample.joints_mm)[WRIST]

@@ -1,4 +1,4 @@
-# What each part of general-small is worth, in short runs. docs/general.md has the datasets to ingest first.
+# What each part of general-small is worth, in short runs. docs/train/general.md has the datasets to ingest first.
 recipe: general-small
 seeds: 1
 set:

@@ -1,5 +1,5 @@
 # One leg of the small network that ships as builtin-fast. Its photos have their depth from builtin.
-# docs/general-vit.md says how to ingest them. The next leg is the same command with init_from=MODEL.
+# docs/train/general-vit.md says how to ingest them. The next leg is the same command with init_from=MODEL.
 extends: general-vit
 model: {backbone: tf_mobilenetv3_large_minimal_100.in1k, crop_size: 96, width: 96}
 data:

@@ -1,4 +1,4 @@
-# One leg of the model that ships as builtin: about an hour on one core. docs/general-vit.md says how to ingest its photos.
+# One leg of the model that ships as builtin: about an hour on one core. docs/train/general-vit.md says how to ingest its photos.
 # The next leg is the same command with init_from=MODEL, and renders new hands.
 model:
   kind: lifter
