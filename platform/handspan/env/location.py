@@ -21,10 +21,7 @@ if TYPE_CHECKING:
     from pyarrow.fs import FileInfo, FileSystem
 
 _S3 = "s3://"
-# Each sits out an outage of about three minutes. Arrow's standard strategy shares a quota of retries between threads,
-# and gives up within seconds when they all fail at once.
-_ARROW_ATTEMPTS = 13
-BOTO_ATTEMPTS = 24
+BOTO_ATTEMPTS = 24  # they sit out an outage of about three minutes
 _FULL, _READ_ONLY = "the disk is full", "the disk is read-only"
 # By their words, since Arrow, SQLite, Rust libraries and Ray keep an error's text and lose its number.
 _DISK_PROBLEMS = {
@@ -210,14 +207,10 @@ def _s3_client(**config: Any) -> Any:
 
 @cache
 def _s3_filesystem(bucket: str) -> "FileSystem":
-    from pyarrow import fs
+    from handspan.env.patient_s3 import PatientS3
 
     # boto3 resolves the endpoint, from variables or a profile, and S3 itself names the bucket's region.
     client = _s3_client(retries={"mode": "standard", "total_max_attempts": BOTO_ATTEMPTS})
     endpoint = client.meta.endpoint_url
-    return fs.S3FileSystem(
-        region=client.head_bucket(Bucket=bucket).get("BucketRegion") or client.meta.region_name,
-        endpoint_override=None if endpoint.endswith(".amazonaws.com") else endpoint,
-        allow_delayed_open=True,
-        retry_strategy=fs.AwsDefaultS3RetryStrategy(max_attempts=_ARROW_ATTEMPTS),
-    )
+    region = client.head_bucket(Bucket=bucket).get("BucketRegion") or client.meta.region_name
+    return PatientS3(region, None if endpoint.endswith(".amazonaws.com") else endpoint)
