@@ -124,9 +124,11 @@ class Tracker:
         """Moves the tracks whose crops still show a hand. Of two that have run onto one hand, the likelier keeps it."""
         now = self._time_s
         recent = [one for one in self._tracks if one.seen_s >= min(self._last_s, now - _FOLLOW_LOST_S)]
-        requests = {track: request for track in recent if (request := self._next_request(image, track))}
-        answers = zip(requests, self._predictor.pose.estimate([*requests.values()]), strict=True)
-        passing = [(track, one) for track, one in answers if passes(one, self._hints)]
+        passing = self._passing(image, recent)
+        if self._predictor.detector:  # a hand that slips from its crop is most often just beside it
+            held = [track for track, _ in passing]
+            slipped = [one for one in recent if one.id and one.seen_s == self._last_s and one not in held]
+            passing += self._passing(image, slipped, anew=True)
         if len(passing) > 1:
             passing = [pair for pair in passing if not any(is_part(pair[1], other) for _, other in passing)]
             passing.sort(key=lambda pair: (not pair[0].id, -pair[0].seen_s, pair[0].cost(pair[1], now)))
@@ -137,8 +139,15 @@ class Tracker:
                 seen.append(track)
         return seen
 
-    def _next_request(self, image: np.ndarray, track: Track) -> CropRequest | None:
-        """Where the hand should be, unless that is off the picture or the crop has strayed."""
+    def _passing(
+        self, image: np.ndarray, tracks: Sequence[Track], anew: bool = False
+    ) -> list[tuple[Track, Prediction]]:
+        requests = {track: request for track in tracks if (request := self._next_request(image, track, anew))}
+        answers = zip(requests, self._predictor.pose.estimate([*requests.values()]), strict=True)
+        return [(track, one) for track, one in answers if passes(one, self._hints)]
+
+    def _next_request(self, image: np.ndarray, track: Track, anew: bool) -> CropRequest | None:
+        """Where the hand should be, unless that is off the picture or has strayed. `anew` asks the detector."""
         box_xys, detector, odds = track.box_at(self._time_s), self._predictor.detector, None
         x1, y1, x2, y2 = xyxy_of(box_xys).tolist()
         if not (x2 > 0 and y2 > 0 and x1 < image.shape[1] and y1 < image.shape[0]):
@@ -146,6 +155,11 @@ class Tracker:
         if not detector:
             if abs(math.log2(box_xys[2] / xys_of(self._first_box(image))[2])) > _MAX_DRIFT_OCTAVES:
                 return None
+        elif anew:
+            [found] = detector.refine(image, [box_xys])
+            if found.score < detector.thresholds.proposal:
+                return None
+            box_xys, odds = found.box_xys, detector.log_odds(found)
         elif track.needs_check(self._time_s):
             box_xys, odds = self._checked(track, box_xys, detector.refine(image, [box_xys])[0], detector)
         request = request_at(image, xyxy_of(box_xys), self._hints, self._predictor.pose.crop, track.joints_in(box_xys))
@@ -204,7 +218,8 @@ class Tracker:
             return [self._in_first_box(image)]
         known, found = [track.box_xys for track in seen], list[Detection]()
         due = now - self._searched_s >= (_SEARCH_FOR_LOST_EVERY_S if lost else _SEARCH_EVERY_S)
-        just_lost = any(track.seen_s == self._last_s for track in lost)  # the look usually finds it, and costs less
+        just_lost = any(track.seen_s == self._last_s for track in lost)  # it has had its look, so the frame is spared
+        lost = [track for track in lost if track.seen_s < self._last_s or not seen]
         if not seen or (due and not just_lost):
             self._searched_s = now
             with self._timed("search"):
