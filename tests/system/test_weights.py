@@ -17,7 +17,7 @@ from handspan.registry.builtin import NAMES
 from handspan.registry.models import open_model
 
 PINNED = Path(__file__).with_name("builtin_joints.json")
-MOST_ERROR_MM = {"builtin": 20, "builtin-fast": 26}
+MOST_ERROR_MM = {"builtin": 18, "builtin-fast": 24}
 load = cache(handspan.load)
 
 
