@@ -1,6 +1,6 @@
 """The error of `wrist_mm`, by what the caller knows. Boxes and sides come from the labels.
 
-python benchmarks/wrist.py models:/scat-small/1 mhp-val:val
+python benchmarks/wrist.py builtin mhp-val
 """
 
 import argparse
@@ -26,16 +26,16 @@ def main() -> None:
     predictor = handspan.load(given.model)
     rows = read_rows(Store(Settings.from_environment().storage).open(given.data, ("val", "test")).row_groups)
     truth = np.array([row.sample.joints_mm[WRIST] for row in rows])
-    lengths = defaultdict(list)  # a person's hand is measured once
+    lengths = defaultdict(list)  # a known person's hand is measured once
     for row in rows:
-        lengths[row.sample.subject].append(hand_length_of(row.sample.joints_mm))
+        lengths[row.sample.subject or row.id].append(hand_length_of(row.sample.joints_mm))
 
     print(f"{len(rows)} hands, {np.linalg.norm(truth, axis=1).mean():.0f} mm from the camera on average")
     for known in ((), ("intrinsics",), ("intrinsics", "hand_length")):
         requests = []
         for row in rows:
             camera = row.camera if "intrinsics" in known else Camera.assumed(*row.size)
-            length = float(np.median(lengths[row.sample.subject])) if "hand_length" in known else None
+            length = float(np.median(lengths[row.sample.subject or row.id])) if "hand_length" in known else None
             requests.append(
                 CropRequest.around(row.box_px, camera, predictor.pose.crop, row.pixels, row.sample.side, {}, length)
             )

@@ -24,9 +24,9 @@ _HANDS, _SEED = 6, 2028
 
 
 def hands() -> bytes:
-    """The first scenes of a seed, whatever `builtin` makes of them."""
+    """The first scenes of a seed, with the hand that `builtin` is surest of."""
     model, pictures = handspan.load(), [Scene(_SEED, number).render() for number in range(_HANDS)]
-    found = list(map(model.predict, pictures))
+    found = [model.predict(picture, max_hands=1) for picture in pictures]
     rows = [[handspan.draw(*pair, mesh=mesh) for pair in zip(pictures, found, strict=True)] for mesh in (False, True)]
     return encode_jpeg(np.vstack(list(map(np.hstack, rows))), 88)
 
