@@ -87,6 +87,11 @@ def test_the_small_model_can_be_trained_on_from():
     np.testing.assert_allclose(hand.joints_mm, pinned_joints("builtin-fast")[0], atol=1)
 
 
+def test_the_small_model_can_be_exported(cli, tmp_path):
+    assert cli("export", "builtin-fast", "--out", tmp_path / "out")[0] == 0
+    np.testing.assert_allclose(pinned_joints(tmp_path / "out"), pinned_joints("builtin-fast"), atol=1)
+
+
 def test_the_weights_are_small_stored_once_and_kept_apart_from_the_code():
     stored = Path(handweights.__path__[0])
     assert sum(file.stat().st_size for file in stored.glob("builtin*/*")) < 44e6

@@ -84,14 +84,9 @@ def _part(folder: Path, name: str, entry: Mapping[str, Any]) -> Part:
         network.load_state_dict(restored_weights(path.read_bytes(), remainder_path(folder, name)))
     else:
         network.load_state_dict(safetensors.torch.load_file(_weights_path(folder, name)))
-    if graph and entry.get("precision") == "fp16":  # converting the network again would take ten seconds
-        from handnets.packaging.int8 import widened
-
-        graph = widened(graph)
+    exact = entry.get("precision", "fp32") == "fp32"
     lineage = Lineage.from_json(entry["lineage"])
-    return Part(
-        network.eval(), lineage, entry.get("thresholds", {}), None if entry.get("precision") == "int8" else graph
-    )
+    return Part(network.eval(), lineage, entry.get("thresholds", {}), graph if exact else None)
 
 
 def _provider_of(part: str, settings: Any) -> dict[str, Any]:

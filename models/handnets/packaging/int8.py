@@ -73,17 +73,6 @@ def halved(graph: bytes) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def widened(graph: bytes) -> bytes:
-    """The float32 graph that a `halved` one runs as."""
-    model = onnx.load_from_string(graph)
-    halves = {tensor.name: tensor for tensor in model.graph.initializer if tensor.name.endswith("_fp16")}
-    for node in [node for node in model.graph.node if node.op_type == "Cast" and node.input[0] in halves]:
-        values = onnx.numpy_helper.to_array(halves[node.input[0]]).astype(np.float32)
-        halves[node.input[0]].CopyFrom(onnx.numpy_helper.from_array(values, node.output[0]))
-        model.graph.node.remove(node)
-    return bytes(model.SerializeToString())
-
-
 class _Reader(quantization.CalibrationDataReader):
     def __init__(self, inputs: Iterable[Arrays]) -> None:
         self._inputs = iter(inputs)
