@@ -29,7 +29,7 @@ def test_its_links_lead_to_files_and_headings(page):
 
 @every_page
 def test_its_commands_and_their_options_exist(page):
-    for line in re.findall(r"^\s*handspan (.+)", page.read_text(), re.MULTILINE):
+    for line in re.findall(r"^\s*handspan (.+)", page.read_text().replace("\\\n", " "), re.MULTILINE):
         command, words = typer.main.get_command(app), shlex.split(line.replace("[", "").replace("]", ""), comments=True)
         while hasattr(command, "commands") and words and not words[0].startswith("-"):
             command = command.commands[words.pop(0)]

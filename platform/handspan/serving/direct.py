@@ -4,6 +4,7 @@ Ray Serve's proxy then has nothing to choose between, and costs more than a smal
 socket open and lends it to each replica in turn, so while a lost one is replaced, new connections wait.
 """
 
+import os
 import socket
 import tempfile
 import threading
@@ -15,6 +16,7 @@ from starlette.types import ASGIApp
 
 _IDLE_CONNECTION_S = 90  # longer than a load balancer keeps its own
 _DRAIN_S = 5
+_MOST_PATH_BYTES = 75  # of the temporary folder, since a socket's whole path may have only about 100
 
 
 @contextmanager
@@ -27,9 +29,9 @@ def lending(listener: socket.socket) -> Iterator[str]:
                 with desk.accept()[0] as replica, suppress(OSError):
                     socket.send_fds(replica, [b"."], [listener.fileno()])
 
-    # The folder is the user's alone. It is not under TMPDIR, since a socket's path may have only about 100 bytes.
+    parent = None if len(os.fsencode(tempfile.gettempdir())) < _MOST_PATH_BYTES else "/tmp"
     with (
-        tempfile.TemporaryDirectory(prefix="handspan-", dir="/tmp") as folder,
+        tempfile.TemporaryDirectory(prefix="handspan-", dir=parent) as folder,  # which is the user's alone
         socket.create_server(f"{folder}/port", family=socket.AF_UNIX) as desk,
     ):
         threading.Thread(target=lend, daemon=True).start()
