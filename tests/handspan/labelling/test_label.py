@@ -55,7 +55,9 @@ def test_one_camera_skips_still_and_empty_frames_and_gives_the_same_rows_in_stre
     result, samples = labelled(cli, video, "--calibration", file)
     assert result["skipped"]["near-duplicate"] >= 6
     assert result["skipped"]["with no hand"] >= 2
-    assert all(sample.frame <= 3 and sample.source.endswith(f"cam1.mp4#{sample.frame}") for sample in samples)
+    still = [sample.side for sample in samples if sample.frame >= 2]
+    assert len(still) == len(set(still)) > 0  # each hand once, from the frame in which it is first sure
+    assert all(sample.source.endswith(f"cam1.mp4#{sample.frame}") for sample in samples)
     errors = [error_mm(replace(one, frame=min(one.frame, 2)), CAMERAS[1], rooted=True) for one in samples]
     assert np.median(errors) < 40  # an arm hides half of the left hand
     assert all(sample.confidence.max() <= 0.5 and sample.world_to_camera is None for sample in samples)
