@@ -56,12 +56,12 @@ def serve_model(host: str, port: int, settings: Settings, **given: Any) -> None:
             stack.callback(serve.shutdown)
             proxies, http = "Disabled" if alone else "HeadOnly", {"host": host, "port": port}
             serve.start(proxy_location=proxies, http_options=http, logging_config={"enable_access_log": False})
-            try:
-                serve.run(build(options, cache, ray.util.get_node_ip_address(), lent), name=_APPLICATION)
-            except RuntimeError as error:
-                raise RunError(f"the server did not start: {error}") from None
-            say(f"serving {name} at http://{f'[{host}]' if ':' in host else host}:{port}/")
-            with suppress(KeyboardInterrupt):
+            with suppress(KeyboardInterrupt):  # a replica answers a moment before `run` returns
+                try:
+                    serve.run(build(options, cache, ray.util.get_node_ip_address(), lent), name=_APPLICATION)
+                except RuntimeError as error:
+                    raise RunError(f"the server did not start: {error}") from None
+                say(f"serving {name} at http://{f'[{host}]' if ':' in host else host}:{port}/")
                 while True:
                     time.sleep(1)
 
