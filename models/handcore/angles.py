@@ -7,7 +7,7 @@ thumb's side of a right hand and the little finger's side of a left one.
 import numpy as np
 
 from handcore.rig import FLEXION_LIMITS, THUMB_LIMITS, cross
-from handcore.skeleton import FINGERS, INDEX_MCP, LITTLE_MCP, MIDDLE_MCP, WRIST, Side, unit
+from handcore.skeleton import FINGERS, INDEX_MCP, LITTLE_MCP, MIDDLE_MCP, WRIST, unit
 
 ANGLE_NAMES = (
     *(f"thumb_{name}" for name in ("opposition", "abduction", "mcp_flexion", "ip_flexion")),
@@ -23,17 +23,17 @@ _THUMB_HINGE = np.array([0.882, 0.0, 0.472])
 _TIE_BREAK = 1e-5 * np.eye(3)  # so that joints that coincide still have axes
 
 
-def wrist_rotation(joints_mm: np.ndarray, side: Side) -> np.ndarray:
-    """The hand's axes, as columns, in the frame that the joints are in."""
+def _rotation(joints_mm: np.ndarray) -> np.ndarray:
+    """A right hand's axes, as columns, in the frame that the joints are in."""
     y = unit(joints_mm[MIDDLE_MCP] - joints_mm[WRIST] + _TIE_BREAK[1])
-    across = (joints_mm[INDEX_MCP] - joints_mm[LITTLE_MCP]) * (-1 if side == "left" else 1) + _TIE_BREAK[0]
+    across = joints_mm[INDEX_MCP] - joints_mm[LITTLE_MCP] + _TIE_BREAK[0]
     x = unit(across - across @ y * y)
     return np.array([x, y, cross(x, y)]).T
 
 
 def estimated_pose(joints_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A right hand's angles, as the rig has them and within their limits, and its rotation."""
-    rotation = wrist_rotation(joints_mm, "right")
+    rotation = _rotation(joints_mm)
     digits = (joints_mm[1:] @ rotation).reshape(5, 4, 3)
     bones = unit(digits[:, 1:] - digits[:, :-1])
     pose = np.degrees(np.concatenate([_thumb(bones[0]), _fingers(bones[1:]).ravel()])) - AT_REST

@@ -10,7 +10,7 @@ from handcore.filters import RADIANS_PER_HAND, OneEuro, RotationFilter, Smoothin
 from handcore.rig import ADULT_MM, Posed
 from handcore.rotations import quaternions_of
 from handcore.shape import Shape, Spans, errors_of
-from handcore.skeleton import MIDDLE_MCP, MIRROR, TIPS, Side, lengths_of, unit
+from handcore.skeleton import MIDDLE_MCP, MIRROR, TIPS, Side, flip_of, lengths_of, unit
 from handcore.solver import Solution, Target
 
 # These three are for an adult, and follow the hand's length.
@@ -30,7 +30,7 @@ class Fit:
     posed: Posed
     error_mm: float  # from the joints that it was fitted to
     touching: int | None  # the finger, from 0 for the index
-    left: bool
+    side: Side
     last_quaternion: np.ndarray | None = None  # of the track, so that the sign does not jump
 
     @property
@@ -38,13 +38,9 @@ class Fit:
         return self.error_mm > POOR_MM * self.shape.length_mm / ADULT_MM
 
     @property
-    def flip(self) -> np.ndarray:
-        return MIRROR if self.left else np.ones(3)
-
-    @property
     def rotation(self) -> np.ndarray:
         """From the hand's frame to the camera's."""
-        return self.solution.rotation * (_MIRRORED if self.left else 1)
+        return self.solution.rotation * (_MIRRORED if self.side == "left" else 1)
 
     @cached_property
     def quaternion(self) -> np.ndarray:
@@ -62,7 +58,7 @@ class Fit:
 
     def to_camera(self, points_mm: np.ndarray) -> np.ndarray:
         """The rig's points, from the wrist in the camera's axes."""
-        return points_mm @ (self.solution.rotation.T * self.flip)
+        return points_mm @ (self.solution.rotation.T * flip_of(self.side))
 
 
 @dataclass(frozen=True)
@@ -93,7 +89,7 @@ class Fitter:
         """A frame from before the last one is fitted by itself, in the track's shape."""
         if time_s < self._time_s:
             return Fitter(_spans=self._spans).fit(seen)
-        flip, errors_mm = MIRROR if seen.side == "left" else 1, errors_of(seen.expected_error_mm)
+        flip, errors_mm = flip_of(seen.side), errors_of(seen.expected_error_mm)
         target = Target(seen.joints_mm * flip, errors_mm, unit((seen.wrist_mm + seen.joints_mm[MIDDLE_MCP]) * flip))
         spans = Spans.of(seen.joints_mm, errors_mm)
         self._spans = self._spans + spans if self._spans else spans
@@ -108,7 +104,7 @@ class Fitter:
         touching = _touching(_gaps_mm(posed) * ADULT_MM / shape.length_mm, touched)
         error_mm = target.miss_mm(posed.joints_mm, solution)
         self._time_s = time_s
-        self._last = Fit(shape, solution, posed, error_mm, touching, seen.side == "left", quaternion)
+        self._last = Fit(shape, solution, posed, error_mm, touching, seen.side, quaternion)
         return self._last
 
     def _solved(self, target: Target, shape: Shape) -> Solution:

@@ -28,6 +28,11 @@ def other_side(side: Side) -> Side:
     return "left" if side == "right" else "right" if side == "left" else side
 
 
+def flip_of(side: Side) -> np.ndarray:
+    """What turns a right hand's points into this side's, and back."""
+    return MIRROR if side == "left" else np.ones(3)
+
+
 def unknown_joints(axes: int) -> np.ndarray:
     return np.full((JOINTS, axes), np.nan)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from handcore.kinematics import Fit
 from handcore.rig import Rig, asset, cross, skinned
+from handcore.skeleton import Side
 
 _CUFF_MM = 24  # of the forearm
 
@@ -26,8 +27,8 @@ class Topology:
     faces: np.ndarray  # of a right hand
     weights: np.ndarray  # [V, 16], of the palm and of the digits' bones
 
-    def faces_of(self, left: bool) -> np.ndarray:
-        return self.faces[:, ::-1] if left else self.faces
+    def faces_of(self, side: Side) -> np.ndarray:
+        return self.faces[:, ::-1] if side == "left" else self.faces
 
     def at_rest(self, rig: Rig) -> np.ndarray:
         vertices_mm = rig.vertices_mm.take(self.kept, axis=0)
@@ -51,7 +52,7 @@ def topology() -> Topology:
 def mesh_of(fit: Fit, wrist_mm: np.ndarray) -> Mesh:
     shared, rig = topology(), fit.shape.rig
     posed_mm = skinned(shared.at_rest(rig), shared.weights, rig.transforms(fit.posed))
-    return Mesh(fit.to_camera(posed_mm) + wrist_mm, shared.faces_of(fit.left))
+    return Mesh(fit.to_camera(posed_mm) + wrist_mm, shared.faces_of(fit.side))
 
 
 def face_areas(mesh: Mesh) -> np.ndarray:

@@ -80,7 +80,7 @@ class _Document:
 
     def _mesh(self, take: Take) -> int:
         shared = topology()
-        mesh = Mesh(shared.at_rest(take.shape.rig) * take.flip, shared.faces_of(take.side == "left"))
+        mesh = Mesh(shared.at_rest(take.shape.rig) * take.flip, shared.faces_of(take.side))
         bones = np.argsort(-shared.weights, axis=1)[:, :4]  # no vertex has more
         weights = np.take_along_axis(shared.weights, bones, axis=1)
         attributes = {

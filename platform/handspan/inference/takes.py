@@ -10,7 +10,7 @@ import numpy as np
 from handcore.hand import Hand
 from handcore.rig import ANGLES
 from handcore.shape import Shape
-from handcore.skeleton import MIRROR, Side
+from handcore.skeleton import Side, flip_of
 
 Y_UP = np.array([1.0, -1, -1])  # from the camera's axes to those of animation files
 _RECORD = np.dtype([("time_s", float), ("wrist_mm", "f4", 3), ("rotation", "f4", (3, 3)), ("pose_deg", "f4", ANGLES)])
@@ -33,7 +33,7 @@ class Take:
     @property
     def flip(self) -> np.ndarray:
         """From the rig's frame, which is a right hand's, to this hand's."""
-        return MIRROR if self.side == "left" else np.ones(3)
+        return flip_of(self.side)
 
     def chunks(self) -> Iterator[np.ndarray]:
         return (self.records[at : at + _CHUNK] for at in range(0, len(self.records), _CHUNK))

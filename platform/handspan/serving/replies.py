@@ -51,5 +51,5 @@ def preview_of(image: np.ndarray) -> dict[str, Any]:
 
 
 def mesh_json() -> dict[str, Any]:
-    faces = {side: topology().faces_of(side == "left").tolist() for side in ("left", "right")}
+    faces = {"left": topology().faces_of("left").tolist(), "right": topology().faces_of("right").tolist()}
     return {"faces": faces, "joint_names": JOINT_NAMES, "bones": BONES}
